@@ -1,0 +1,23 @@
+"""What every source hands to the engine."""
+
+import math
+from typing import Any
+
+import msgspec
+
+MAX_PAYLOAD_BYTES = 1 << 20
+
+
+class Message(msgspec.Struct, gc=False):
+    """One MQTT message, or one row of a table."""
+
+    topic: str
+    payload: bytes | dict[str, Any]
+    """The bytes as sent. A table's row is already split into its columns."""
+    arrival: float = math.nan
+    """Epoch seconds; NaN in a log that has no times."""
+    retained: bool = False
+    """The broker replayed it on subscription, so it is not a new event."""
+    line: int = 0
+    source: str = ""
+    """With `line`, the place in a log that it came from."""

@@ -1,0 +1,82 @@
+"""Reading and writing points in time. Inside the program a time is epoch seconds."""
+
+import math
+import re
+from datetime import datetime, tzinfo
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streambayes.errors import Rejected, brief
+
+_FIRST, _LAST = -62_135_510_400.0, 253_402_214_400.0  # the years 1 to 9999
+
+# A zone written as a word; also Mosquitto 2.0.0-2.0.12's "Z+0100", whose Z is false.
+_ZONE_WORD = re.compile(r" ?(?:Z|UTC|GMT)(?=[+-]\d|$)")
+
+
+def parse_time(raw: object, zone: tzinfo | None = None, near: float = math.nan) -> float:
+    """Read ISO 8601, or an epoch count of seconds, milliseconds, microseconds or nanoseconds.
+
+    A time with no zone is in `zone` (None: the machine's). In the hour that daylight saving
+    repeats, the reading closer to `near` wins.
+
+    >>> parse_time("2026-03-01T13:00:00+0100") == parse_time(1772366400000) == 1772366400
+    True
+    """
+    if isinstance(raw, str):
+        seconds = _from_text(raw, zone, near)
+    elif isinstance(raw, int | float) and not isinstance(raw, bool):
+        seconds = _from_epoch(raw)
+    else:
+        seconds = math.nan
+    if not _FIRST <= seconds <= _LAST:
+        raise Rejected(f"{brief(raw)} is not a time: expected ISO 8601 or an epoch number")
+    return seconds
+
+
+def format_times(seconds: NDArray[np.float64]) -> list[str | None]:
+    """ISO 8601 in UTC, to the microsecond; None for NaN."""
+    known = np.isfinite(seconds)
+    filled = np.where(known, seconds, 0.0)
+    whole = np.floor(filled)
+    micros = whole.astype(np.int64) * 1_000_000 + np.rint((filled - whole) * 1e6).astype(np.int64)
+    texts: list[str | None] = np.datetime_as_string(micros.view("M8[us]"), timezone="UTC").tolist()
+    for index in np.flatnonzero(~known):
+        texts[index] = None
+    return texts
+
+
+def _from_epoch(count: float) -> float:
+    # 1e11 seconds is the year 5138 and 1e11 milliseconds is 1973, so the size tells the unit.
+    size = abs(count)
+    if size < 1e11:
+        return float(count)
+    if size < 1e14:
+        return count / 1_000
+    if size < 1e17:
+        return count / 1_000_000
+    return count / 1_000_000_000 if size < 1e20 else math.nan
+
+
+def _from_text(text: str, zone: tzinfo | None, near: float) -> float:
+    try:
+        if text[4:5] != "-" and "T" not in text and "-" not in text.lstrip()[1:]:
+            return _from_epoch(float(text))
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            moment = datetime.fromisoformat(_ZONE_WORD.sub(_utc_offset, text.strip().upper()))
+        if moment.tzinfo is not None:
+            return moment.timestamp()
+        first = moment.replace(tzinfo=zone).timestamp()
+        if not abs(first - near) > 900:  # no zone shifts by less than half an hour
+            return first
+        second = moment.replace(tzinfo=zone, fold=1).timestamp()
+    except (ValueError, OverflowError):
+        return math.nan
+    return second if second > first and abs(second - near) < abs(first - near) else first
+
+
+def _utc_offset(word: re.Match[str]) -> str:
+    return "Z" if word.end() == len(word.string) else ""

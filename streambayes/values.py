@@ -1,0 +1,282 @@
+"""The kinds of value that models take, and how what devices send becomes one.
+
+`parse` gives the numbers that a kernel reads, or None for a missing reading, or raises Rejected.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streambayes.errors import Rejected, brief
+
+Parsed = float | tuple[float, ...]
+
+LARGEST = 1e100
+"""Squares of larger readings overflow, and one overflow would ruin a state for good."""
+LARGEST_COUNT = 2.0**53
+
+_MISSING_WORDS = frozenset({"", "unavailable", "unknown", "nan", "-nan", "none", "null", "n/a"})
+_TRUTHS: dict[object, float] = {
+    **dict.fromkeys([1, "1", "1.0", "true", "on", "yes", "online"], 1.0),
+    **dict.fromkeys([0, "0", "0.0", "false", "off", "no", "offline"], 0.0),
+}
+
+
+def plain(text: str) -> str:
+    """Text without its case and padding. A lone zero byte is Homie's empty string."""
+    return text.strip().strip("\0").casefold()
+
+
+def is_missing(raw: object) -> bool:
+    """Whether a device is saying that it has no reading."""
+    if isinstance(raw, str):
+        return plain(raw) in _MISSING_WORDS
+    return raw is None or (isinstance(raw, float) and raw != raw)
+
+
+def as_text(raw: object) -> str:
+    """A scalar as it is spelled in JSON, with 2.0 and 2 alike."""
+    if isinstance(raw, str):
+        return raw.strip()
+    if isinstance(raw, bool):
+        return "true" if raw else "false"
+    if isinstance(raw, int | float):
+        return str(raw).removesuffix(".0")
+    raise Rejected(f"{brief(raw)} is not a word or a number")
+
+
+class ValueKind(ABC):
+    """What one observation of a model looks like."""
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    @abstractmethod
+    def parse(self, raw: Any) -> Parsed | None: ...
+
+    @abstractmethod
+    def show(self, numbers: Sequence[float]) -> Any:
+        """The JSON value that parses to these numbers."""
+
+    def parse_array(self, raws: Any) -> NDArray[np.float64]:
+        """Parse many values into rows. A missing one is a row of NaN."""
+        rows = np.full((len(raws), self.width), np.nan)
+        for index, raw in enumerate(raws.tolist() if isinstance(raws, np.ndarray) else raws):
+            try:
+                parsed = self.parse(raw)
+            except Rejected as error:
+                raise Rejected(f"value {index}: {error}") from None
+            if parsed is not None:
+                rows[index] = parsed
+        return rows
+
+
+@dataclass(frozen=True)
+class Number(ValueKind):
+    """A number within bounds."""
+
+    noun: str = "a number"
+    low: float = -LARGEST
+    high: float = LARGEST
+    whole: bool = False
+
+    def parse(self, raw: Any) -> float | None:
+        number = raw if type(raw) is float else self._convert(raw)
+        if self.low <= number <= self.high and (not self.whole or number.is_integer()):
+            return number
+        if is_missing(raw):
+            return None
+        if abs(number) > self.high:
+            raise Rejected(f"{brief(raw)} is too large for {self.noun}: the limit is {self.high:g}")
+        raise Rejected(f"{brief(raw)} is not {self.noun}")
+
+    @staticmethod
+    def _convert(raw: Any) -> float:
+        # float() would take True and "1_000", which no device means as numbers.
+        if raw is True or raw is False or (type(raw) is str and "_" in raw):
+            return np.nan
+        try:
+            return float(raw)
+        except OverflowError:
+            return np.inf
+        except (TypeError, ValueError):
+            return np.nan
+
+    def show(self, numbers: Sequence[float]) -> Any:
+        return int(numbers[0]) if self.whole else float(numbers[0])
+
+    def parse_array(self, raws: Any) -> NDArray[np.float64]:
+        numbers = self.numbers_in(raws)
+        if numbers is None or numbers.ndim != 1:
+            return super().parse_array(raws)
+        return numbers.reshape(-1, 1)
+
+    def numbers_in(self, raws: Any) -> NDArray[np.float64] | None:
+        """A numeric array as floats, if each entry is in bounds or NaN."""
+        if not isinstance(raws, np.ndarray) or raws.dtype.kind not in self._array_kinds:
+            return None
+        numbers = np.ascontiguousarray(raws, dtype=np.float64)
+        wrong = (numbers < self.low) | (numbers > self.high)
+        if self.whole and raws.dtype.kind == "f":
+            wrong |= np.floor(numbers) < numbers
+        return None if wrong.any() else numbers
+
+    _array_kinds = "fiu"
+
+
+@dataclass(frozen=True)
+class Truth(Number):
+    """True or false, in the words that devices use."""
+
+    low: float = 0
+    high: float = 1
+    whole: bool = True
+    _array_kinds = "fiub"
+
+    def parse(self, raw: Any) -> float | None:
+        if not isinstance(raw, list | dict):
+            truth = _TRUTHS.get(plain(raw) if isinstance(raw, str) else raw)
+            if truth is not None or is_missing(raw):
+                return truth
+        raise Rejected(
+            f"{brief(raw)} is not a truth value: expected 1/0, true/false, on/off, yes/no "
+            "or online/offline"
+        )
+
+    def show(self, numbers: Sequence[float]) -> Any:
+        return bool(numbers[0])
+
+
+NUMBER = Number()
+DURATION = Number("a duration (0 or more)", low=0)
+COUNT = Number("a count (a whole number, 0 or more)", low=0, high=LARGEST_COUNT, whole=True)
+TRUTH = Truth()
+
+
+@dataclass(frozen=True)
+class Labels(ValueKind):
+    """One of a list of names, given to the kernel by its position."""
+
+    names: tuple[str, ...]
+
+    @cached_property
+    def _positions(self) -> dict[str, float]:
+        folded = [plain(name) for name in self.names]
+        # Case is ignored unless it is all that tells two labels apart.
+        loose = {} if len(set(folded)) < len(folded) else dict(map(_flip, enumerate(folded)))
+        return loose | dict(map(_flip, enumerate(self.names)))
+
+    def parse(self, raw: Any) -> float | None:
+        if raw is None:
+            return None
+        text = as_text(raw)
+        position = self._positions.get(text)
+        if position is None:
+            position = self._positions.get(plain(text))
+        if position is None and not is_missing(raw):
+            known = ", ".join(self.names[:20]) + (", ..." if len(self.names) > 20 else "")
+            raise Rejected(f"unknown label {brief(text)}: expected one of {known}")
+        return position
+
+    def show(self, numbers: Sequence[float]) -> Any:
+        return self.names[int(numbers[0])]
+
+
+def _flip(pair: tuple[int, str]) -> tuple[str, float]:
+    return pair[1], float(pair[0])
+
+
+@dataclass(frozen=True)
+class LabelCounts(ValueKind):
+    """An object of counts by label. A label that is left out counts 0."""
+
+    labels: Labels
+
+    @property
+    def width(self) -> int:
+        return len(self.labels.names)
+
+    def parse(self, raw: Any) -> Parsed | None:
+        if isinstance(raw, list | tuple):
+            return Vector(self.width, COUNT).parse(raw)
+        if not isinstance(raw, dict):
+            if is_missing(raw):
+                return None
+            raise Rejected(f"{brief(raw)} is not an object of counts by label")
+        counts = [0.0] * self.width
+        for label, raw_count in raw.items():
+            position, count = self.labels.parse(label), COUNT.parse(raw_count)
+            if position is None:
+                raise Rejected(f"unknown label {brief(label)}")
+            if count is None:
+                return None
+            counts[int(position)] += count
+        return tuple(counts) if raw else None
+
+    def show(self, numbers: Sequence[float]) -> Any:
+        return dict(zip(self.labels.names, map(int, numbers), strict=True))
+
+
+@dataclass(frozen=True)
+class Vector(ValueKind):
+    """A list of numbers. It is missing if any of them is."""
+
+    size: int
+    item: Number = NUMBER
+
+    @property
+    def width(self) -> int:
+        return self.size
+
+    def parse(self, raw: Any) -> tuple[float, ...] | None:
+        if not isinstance(raw, list | tuple) or len(raw) != self.size:
+            if is_missing(raw):
+                return None
+            raise Rejected(f"{brief(raw)} is not a list of {self.size} numbers")
+        numbers: tuple[Any, ...] = tuple(map(self.item.parse, raw))
+        return None if None in numbers else numbers
+
+    def show(self, numbers: Sequence[float]) -> Any:
+        return [self.item.show([number]) for number in numbers]
+
+    def parse_array(self, raws: Any) -> NDArray[np.float64]:
+        numbers = self.item.numbers_in(raws)
+        if numbers is None or numbers.shape[1:] != (self.size,):
+            return super().parse_array(raws)
+        return np.where(np.isnan(numbers).any(axis=1, keepdims=True), np.nan, numbers)
+
+
+@dataclass(frozen=True)
+class Trials(ValueKind):
+    """`[successes, trials]`, given to the kernel as counts of false and of true."""
+
+    @property
+    def width(self) -> int:
+        return 2
+
+    def parse(self, raw: Any) -> Parsed | None:
+        pair = _PAIR.parse(raw)
+        if pair is None:
+            return None
+        successes, trials = pair
+        if successes > trials:
+            raise Rejected(f"{successes:.0f} successes are more than the {trials:.0f} trials")
+        return trials - successes, successes
+
+    def show(self, numbers: Sequence[float]) -> Any:
+        return [int(numbers[1]), int(numbers[0] + numbers[1])]
+
+    def parse_array(self, raws: Any) -> NDArray[np.float64]:
+        successes, trials = _PAIR.parse_array(raws).T
+        if (successes > trials).any():
+            return super().parse_array(raws)
+        return np.column_stack([trials - successes, successes])
+
+
+_PAIR = Vector(2, COUNT)
