@@ -1,0 +1,145 @@
+"""One belief's states, a row for each key, and the records that describe them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BeforeValidator, model_validator
+
+from streambayes.engine.records import Records
+from streambayes.models import sequence
+from streambayes.models.base import Columns, Unanswerable
+from streambayes.models.kernel import Floats, Ints, compiled
+from streambayes.models.queries import Query
+from streambayes.models.registry import AnyModel
+from streambayes.models.sequence import EMPTY_HEADER, STATE, Pace
+from streambayes.settings import Label, Settings, parse_duration, problem_at
+from streambayes.times import format_times
+
+REFUSALS = {
+    sequence.IMPOSSIBLE: "the model gives this value probability 0",
+    sequence.OVERFLOWED: "this value would overflow the state",
+}
+_MINUTE, _DAY = 60.0, 86_400.0
+
+
+@dataclass(frozen=True)
+class HalfLife:
+    seconds: float | None = None
+    events: float | None = None
+
+
+def _parse_half_life(text: Any) -> HalfLife:
+    counted = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*events?\s*", str(text))
+    if counted and float(counted[1]) > 0:
+        return HalfLife(events=float(counted[1]))
+    try:
+        return text if isinstance(text, HalfLife) else HalfLife(seconds=parse_duration(text))
+    except ValueError as error:
+        raise ValueError(f"{error}; or count events, like '500 events'") from None
+
+
+class FleetSettings(Settings):
+    """The part of a belief's config that does not depend on where its events come from."""
+
+    model: AnyModel
+    half_life: Annotated[HalfLife, BeforeValidator(_parse_half_life)] | None = None
+    queries: dict[Label, Query] = {}  # noqa: RUF012 - pydantic copies defaults
+
+    @model_validator(mode="after")
+    def _queries_suit_model(self) -> Self:
+        for name, query in self.queries.items():
+            try:
+                with np.errstate(all="ignore"):
+                    query.answer(self.model, self.model.empty_state()[None])
+            except Unanswerable as error:
+                raise problem_at(str(error), "queries", name) from None
+        return self
+
+    def uses_time(self) -> bool:
+        return bool(self.half_life and self.half_life.seconds) or self.model.uses_time()
+
+    def pace(self) -> Pace:
+        life = self.half_life or HalfLife()
+        # A stamp that is one half-life ahead costs half the data's weight; no more is risked.
+        leeway = life.seconds or (_MINUTE if self.model.uses_time() else _DAY)
+        return Pace(
+            1 / life.seconds if life.seconds else 0.0,
+            2 ** (-1 / life.events) if life.events else 1.0,
+            min(max(leeway, _MINUTE), _DAY),
+        )
+
+
+class Fleet:
+    """A table of states. It grows by doubling, and reuses the rows of removed keys."""
+
+    def __init__(self, name: str, settings: FleetSettings) -> None:
+        self.name = name
+        self.settings = settings
+        self.model = settings.model
+        self.empty_row = np.concatenate([EMPTY_HEADER, self.model.empty_state()])
+        self.width = len(self.empty_row)
+        self.table = np.empty((4, self.width))
+        self.rows: dict[str, int] = {}
+        self._free: list[int] = []
+        self._params, self._pace = self.model.params(), settings.pace()
+        self._kernel: Any = None
+
+    def add(self, key: str) -> int:
+        row = self._free.pop() if self._free else len(self.rows)
+        if row == len(self.table):
+            self.table = np.concatenate([self.table, np.empty_like(self.table)])
+        self.table[row] = self.empty_row
+        self.rows[key] = row
+        return row
+
+    def remove(self, key: str) -> None:
+        self._free.append(self.rows.pop(key))
+
+    def load(self, keys: Sequence[str], rows: Floats) -> None:
+        """Replace every state."""
+        self.table = np.concatenate([rows, np.empty((4, self.width))])
+        self.rows = dict(zip(keys, range(len(keys)), strict=True))
+        self._free = []
+
+    def snapshot(self, keys: Sequence[str]) -> Floats:
+        return self.table[np.fromiter(map(self.rows.__getitem__, keys), np.int64, len(keys))]
+
+    def apply(
+        self, rows: Ints, values: Floats, stamps: Floats, arrivals: Floats, traced: int = 0
+    ) -> tuple[NDArray[np.uint8] | None, Floats]:
+        """Apply events in order.
+
+        Returns each event's verdict (None if all were applied) and the first `traced` columns of
+        its row afterwards. The arrays must be C-contiguous and of these exact types.
+        """
+        verdicts = np.empty(len(rows), np.uint8)
+        trace = np.empty((len(rows), traced))
+        arguments = (self._params, self._pace, self.table, rows, values, stamps, arrivals)
+        if self._kernel is None:
+            self._kernel = compiled(sequence.apply_events, *arguments, verdicts, trace)
+        refused = self._kernel(*arguments, verdicts, trace)
+        return verdicts if refused else None, trace
+
+    def warm_up(self) -> None:
+        """Compile now, and not while the first event waits."""
+        self.apply(np.empty(0, np.int64), np.empty((0, 1)), np.empty(0), np.empty(0))
+
+    def records(self, keys: Sequence[str], rows: Floats | None = None) -> Records:
+        """The records of these keys: as they are now, or as they were in `rows`."""
+        rows = self.snapshot(keys) if rows is None else rows
+        states = rows[:, STATE:]
+        columns: Columns = {
+            "n": rows[:, sequence.N].astype(np.int64),
+            "time": format_times(rows[:, sequence.TIME]),
+        }
+        with np.errstate(all="ignore"):
+            columns |= self.model.summarise(states)
+            columns["surprise"] = rows[:, sequence.SURPRISE]
+            columns["log_evidence"] = rows[:, sequence.LOG_EVIDENCE]
+            for name, query in self.settings.queries.items():
+                columns[f"q_{name}"] = query.answer(self.model, states)
+        return Records(self.name, keys, columns)

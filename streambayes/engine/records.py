@@ -1,0 +1,52 @@
+"""Records, held as columns until they are encoded."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import repeat
+from typing import Any
+
+import msgspec
+
+from streambayes.inputs.keys import shown_key
+from streambayes.models.base import Columns
+
+Record = dict[str, Any]
+
+_encode = msgspec.json.Encoder().encode  # writes NaN and infinity as null
+
+
+@cache
+def _record_type(fields: tuple[str, ...]) -> Callable[..., Any]:
+    if any('"' in field or "\\" in field or not field.isprintable() for field in fields):
+        # A Struct is three times faster to build, but cannot have names that need escaping.
+        return lambda *values: dict(zip(fields, values, strict=True))
+    names = {f"f{index}": field for index, field in enumerate(fields)}
+    return msgspec.defstruct("Record", list(names), rename=names, gc=False)
+
+
+@dataclass
+class Records:
+    belief: str
+    keys: Sequence[str]
+    """As they stand in topics."""
+    columns: Columns
+
+    def encode(self) -> list[bytes]:
+        """One JSON object for each record."""
+        values = [c if isinstance(c, list) else c.tolist() for c in self.columns.values()]
+        record_type = _record_type(("belief", "key", *self.columns))
+        keys = map(shown_key, self.keys) if "%" in "".join(self.keys) else self.keys
+        return list(map(_encode, map(record_type, repeat(self.belief), keys, *values)))
+
+    def dicts(self) -> list[Record]:
+        return list(map(msgspec.json.decode, self.encode()))
+
+    def split_predictions(self) -> tuple["Records", "Records"]:
+        """The records without their `pred_` fields, and those fields with `n` and `time`."""
+        moved = {name: c for name, c in self.columns.items() if name.startswith("pred_")}
+        kept = {name: c for name, c in self.columns.items() if name not in moved}
+        identity = {name: self.columns[name] for name in ("n", "time")}
+        return Records(self.belief, self.keys, kept), Records(
+            self.belief, self.keys, identity | moved
+        )

@@ -1,0 +1,28 @@
+"""Keys. In the program a key is spelled as it stands in a topic, which keeps its parts apart."""
+
+import re
+from urllib.parse import quote, unquote
+
+from streambayes.errors import Rejected, brief
+
+MAX_KEY_BYTES = 256
+
+# What MQTT reserves or forbids in a topic level: wildcards, controls and non-characters.
+_PLANE_ENDS = "".join(chr(plane << 16 | end) for plane in range(17) for end in (0xFFFE, 0xFFFF))
+_UNSAFE = re.compile(f"[/+#%\\x00-\\x1f\\x7f-\\x9f\\ud800-\\udfff\\ufdd0-\\ufdef{_PLANE_ENDS}]")
+
+
+def encode_part(part: str) -> str:
+    if part.isalnum():
+        return part
+    return _UNSAFE.sub(lambda unsafe: quote(unsafe[0], safe="", errors="surrogatepass"), part)
+
+
+def shown_key(key: str) -> str:
+    """The key as records give it: its parts as they were sent, joined by `/`."""
+    return unquote(key)
+
+
+def check_size(key: str) -> None:
+    if len(key) > MAX_KEY_BYTES // 4 and len(shown_key(key).encode()) > MAX_KEY_BYTES:
+        raise Rejected(f"the key {brief(key)} is longer than {MAX_KEY_BYTES} bytes")

@@ -1,0 +1,207 @@
+"""Beliefs in your own program: the service's kernels and records, with no broker."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streambayes.engine.fleet import REFUSALS, Fleet, FleetSettings
+from streambayes.engine.records import Record
+from streambayes.errors import Rejected
+from streambayes.inputs.keys import encode_part, shown_key
+from streambayes.models.base import Model
+from streambayes.models.kernel import Floats, Ints
+from streambayes.models.sequence import STATE, N
+from streambayes.times import parse_time
+from streambayes.values import as_text
+
+Many = Sequence[Any] | NDArray[Any]
+Time = float | str | datetime
+Seed = int | np.random.Generator | None
+
+
+class _Rows(dict[Hashable, int]):
+    """Rows by the caller's own key objects. A new key gets a row."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+
+    def __missing__(self, key: Hashable) -> int:
+        name = _key_name(key)
+        row = self._fleet.rows.get(name)
+        self[key] = row = self._fleet.add(name) if row is None else row
+        return row
+
+
+def _key_name(key: Hashable) -> str:
+    if isinstance(key, np.generic):
+        key = key.item()
+    return "/".join(map(encode_part, (key if isinstance(key, str) else as_text(key)).split("/")))
+
+
+def _seconds(time: Time) -> float:
+    if isinstance(time, np.generic):
+        return float(_all_seconds(np.array([time]))[0])
+    return time.timestamp() if isinstance(time, datetime) else parse_time(time)
+
+
+def _all_seconds(times: Many) -> Floats:
+    array = np.asarray(times)
+    if array.dtype.kind == "M":
+        return np.asarray((array - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
+    if array.dtype.kind in "fiu" and np.abs(array).max(initial=0) < 1e10:
+        return array.astype(np.float64)
+    return np.array([_seconds(time) for time in array.tolist()], dtype=np.float64)
+
+
+class Belief:
+    """One model's posterior for each of any number of keys.
+
+    The arguments are those of a belief in a config file.
+
+    >>> lines = Belief({"type": "bernoulli"}, queries={"bad": {"above": 0.5}})
+    >>> lines.update_many([0, 0, 1, 0], keys=["a", "a", "b", "a"])
+    >>> lines.record("a")["q_bad"]
+    0.0625
+    """
+
+    def __init__(
+        self,
+        model: Model | Mapping[str, Any] | str,
+        *,
+        half_life: str | None = None,
+        queries: Mapping[str, Mapping[str, Any]] | None = None,
+        name: str = "belief",
+    ) -> None:
+        settings = FleetSettings.model_validate(
+            {"model": model, "half_life": half_life, "queries": queries or {}}
+        )
+        self.model = settings.model
+        self._fleet = Fleet(name, settings)
+        self._rows = _Rows(self._fleet)
+        self._kind = self.model.value_kind()
+        self._needs_time = settings.uses_time()
+        self._one = np.zeros(1, np.int64), np.zeros((1, self._kind.width)), np.zeros(1)
+
+    def update(self, value: Any, key: Hashable = "", time: Time | None = None) -> None:
+        """Apply one observation. A missing one changes nothing; a bad one raises `Rejected`."""
+        parsed = self._kind.parse(value)
+        if parsed is None:
+            return
+        rows, values, stamps = self._one
+        stamps[0] = self._no_time() if time is None else _seconds(time)
+        rows[0], values[0] = self._rows[key], parsed
+        verdicts, _ = self._fleet.apply(rows, values, stamps, stamps)
+        if verdicts is not None:
+            raise Rejected(REFUSALS[verdicts[0]])
+
+    def update_many(
+        self, values: Many, keys: Many | Hashable = "", times: Many | None = None
+    ) -> None:
+        """Apply observations in order, to one key or to a key each.
+
+        A value of the wrong kind raises `Rejected` before any is applied. One that the model
+        finds impossible is left out, and raises after the rest are applied.
+        """
+        self._apply_many(values, keys, times, 0)
+
+    def trace(
+        self, values: Many, keys: Many | Hashable = "", times: Many | None = None
+    ) -> list[Record]:
+        """Like `update_many`, and return the record after each applied observation."""
+        rows, states = self._apply_many(values, keys, times, self._fleet.width)
+        names = list(self._fleet.rows)
+        return self._fleet.records([names[row] for row in rows], states).dicts()
+
+    def keys(self) -> list[str]:
+        """The keys that have had an event, in no set order."""
+        return list(map(shown_key, self._active()))
+
+    def record(self, key: Hashable = "") -> Record:
+        """The record that the service would publish. A key with no events has the prior's."""
+        return self._fleet.records([_key_name(key)], self._row(key)[None]).dicts()[0]
+
+    def records(self) -> list[Record]:
+        """The record of every key."""
+        return self._fleet.records(self._active()).dicts()
+
+    def posterior(self, key: Hashable = "") -> Any:
+        """The parameter's posterior, as a frozen `scipy.stats` distribution."""
+        return self._ask(self.model.scipy_posterior, key)
+
+    def predictive(self, key: Hashable = "") -> Any:
+        """The next observation's distribution, as a frozen `scipy.stats` distribution."""
+        return self._ask(self.model.scipy_predictive, key)
+
+    def sample(self, size: int, key: Hashable = "", seed: Seed = None) -> NDArray[Any]:
+        """Draws of the parameter from its posterior."""
+        rng = np.random.default_rng(seed)
+        state = self._defined_state(key)
+        return np.array([self.model.draw(state, rng)["parameter"] for _ in range(size)])
+
+    def sample_next(self, size: int, key: Hashable = "", seed: Seed = None) -> list[Any]:
+        """Independent draws of the next observation, in the form that `update` takes."""
+        rng = np.random.default_rng(seed)
+        state = self._defined_state(key)
+        draws = (self.model.observe(self.model.draw(state, rng), rng, 1) for _ in range(size))
+        return [self._kind.show(draw[0].tolist()) for draw in draws]
+
+    def _no_time(self) -> float:
+        if self._needs_time:
+            raise ValueError("this belief depends on time, so each observation needs one")
+        return np.nan
+
+    def _apply_many(
+        self, values: Many, keys: Any, times: Many | None, traced: int
+    ) -> tuple[Ints, Floats]:
+        parsed = self._kind.parse_array(np.asarray(values) if hasattr(values, "dtype") else values)
+        stamps = np.full(len(parsed), self._no_time()) if times is None else _all_seconds(times)
+        rows = self._rows_of(keys, len(parsed))
+        if not len(parsed) == len(rows) == len(stamps):
+            raise ValueError("values, keys and times must be equally long")
+        present = ~np.isnan(parsed).all(axis=1)
+        if not present.all():
+            rows, parsed, stamps = rows[present], parsed[present], stamps[present]
+        parsed = np.require(parsed, requirements=["C", "W"])
+        verdicts, states = self._fleet.apply(rows, parsed, stamps, stamps, traced)
+        if verdicts is not None:
+            refused = np.flatnonzero(verdicts)
+            raise Rejected(
+                f"value {np.flatnonzero(present)[refused[0]]}: {REFUSALS[verdicts[refused[0]]]} "
+                f"({len(refused)} left out, the rest applied)"
+            )
+        return rows, states
+
+    def _rows_of(self, keys: Any, count: int) -> Ints:
+        if isinstance(keys, str) or not hasattr(keys, "__len__"):
+            return np.full(count, self._rows[keys], np.int64)
+        if hasattr(keys, "dtype"):
+            keys = np.asarray(keys)
+            if keys.dtype.kind in "iu" and len(keys) and 0 <= keys.min() <= keys.max() < len(keys):
+                # Dense whole numbers: look each distinct one up once.
+                distinct = np.flatnonzero(np.bincount(keys.astype(np.int64, copy=False)))
+                lookup = np.empty(distinct[-1] + 1, np.int64)
+                lookup[distinct] = self._rows_of(distinct.tolist(), len(distinct))
+                return np.asarray(lookup.take(keys))
+            keys = keys.tolist()
+        return np.fromiter(map(self._rows.__getitem__, keys), np.int64, len(keys))
+
+    def _active(self) -> list[str]:
+        counts = self._fleet.table[:, N]
+        return [key for key, row in self._fleet.rows.items() if counts[row]]
+
+    def _row(self, key: Hashable) -> Floats:
+        row = self._fleet.rows.get(_key_name(key))
+        return self._fleet.empty_row if row is None else self._fleet.table[row]
+
+    def _defined_state(self, key: Hashable) -> Floats:
+        record = self.record(key)
+        if any(record.get(field, 0) is None for field in ("lo", "lo_0")):
+            raise ValueError("the posterior is not defined yet: give more data, or a prior")
+        return self._row(key)[STATE:].copy()
+
+    def _ask(self, question: Callable[[Floats], Any], key: Hashable) -> Any:
+        with np.errstate(all="ignore"):
+            return question(self._defined_state(key))

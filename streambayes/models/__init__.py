@@ -1,0 +1,24 @@
+"""The models. Each class is imported on first use: `from streambayes.models import Normal`."""
+
+from typing import TYPE_CHECKING, Any
+
+from streambayes.models.base import Model as Model
+from streambayes.models.registry import MODELS, model_class
+
+if TYPE_CHECKING:
+    from streambayes.models.beta import Bernoulli as Bernoulli
+    from streambayes.models.beta import Binomial as Binomial
+    from streambayes.models.dirichlet import Categorical as Categorical
+    from streambayes.models.dirichlet import Multinomial as Multinomial
+    from streambayes.models.exponential import Exponential as Exponential
+    from streambayes.models.hypotheses import Hypotheses as Hypotheses
+    from streambayes.models.mvnormal import MvNormal as MvNormal
+    from streambayes.models.normal import Normal as Normal
+    from streambayes.models.poisson import Poisson as Poisson
+
+
+def __getattr__(name: str) -> Any:
+    for type_name, place in MODELS.items():
+        if place.endswith(f".{name}"):
+            return model_class(type_name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

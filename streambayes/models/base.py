@@ -1,0 +1,148 @@
+"""What a model is: frozen settings, a kernel, and the summaries of its states."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from streambayes.models.distributions import Array, Distribution
+from streambayes.models.kernel import Floats
+from streambayes.settings import Settings
+from streambayes.values import ValueKind
+
+Columns = dict[str, Array]
+"""Record fields by name, with an entry for each state. NaN and None become null."""
+
+Truth = dict[str, Any]
+"""Drawn parameters. `parameter` is the one that the posterior fields describe."""
+
+LOWER, UPPER = 0.025, 0.975
+
+
+class Unanswerable(ValueError):
+    """A model was asked something that makes no sense for it."""
+
+
+class Model(Settings):
+    """A state is a row of floats that holds only what the data contributed: all zeros at first.
+
+    Methods that take `states` work on a 2-D array of such rows, with NumPy's warnings off.
+    """
+
+    type: str
+
+    open_slots: ClassVar[bool] = False
+    """Whether a stored state stays valid when a change of settings adds slots."""
+
+    @abstractmethod
+    def value_kind(self) -> ValueKind: ...
+
+    @abstractmethod
+    def slots(self) -> list[str]:
+        """A name for each entry of a state. Stored states are matched up by these names."""
+
+    @abstractmethod
+    def params(self) -> tuple[Any, ...]:
+        """The NamedTuple that selects and feeds this model's `advance` and `update`."""
+
+    @abstractmethod
+    def summarise(self, states: Floats) -> Columns: ...
+
+    @abstractmethod
+    def draw(self, state: Floats, rng: np.random.Generator) -> Truth:
+        """Draw the parameters from one state's posterior."""
+
+    @abstractmethod
+    def observe(self, truth: Truth, rng: np.random.Generator, size: int) -> Floats:
+        """Draw observations, as rows of kernel values, given the parameters."""
+
+    def meaning(self) -> dict[str, Any]:
+        """The settings that a stored state depends on. If they change, the state is refused."""
+        return {"type": self.type}
+
+    def proper(self) -> Self:
+        """This model, with a stand-in prior if its own is improper and cannot be drawn from."""
+        return self
+
+    def uses_time(self) -> bool:
+        """Whether the seconds between events matter, apart from forgetting."""
+        return False
+
+    def feature_paths(self) -> list[str]:
+        """Payload paths to read besides the input's value, which becomes `[value, *features]`."""
+        return []
+
+    def advice(self, forgets: bool) -> list[str]:
+        """Warnings about settings that cannot do what they seem to."""
+        return []
+
+    def parameter(self, states: Floats, of: str | None = None) -> Distribution:
+        """The posterior of the parameter, or of its component `of`."""
+        raise Unanswerable(f"a {self.type} model has no numeric parameter")
+
+    def predictive(
+        self, states: Floats, of: str | None = None, trials: int | None = None
+    ) -> Distribution:
+        """The distribution of the next number, or of its component `of`."""
+        raise Unanswerable(f"the next value of a {self.type} model is not a number")
+
+    def last_tails(self, states: Floats) -> tuple[Array, Array]:
+        """P(X <= x) and P(X >= x) for the last observation, as predicted before it."""
+        raise Unanswerable(f"the values of a {self.type} model have no order")
+
+    def chances(self, states: Floats) -> list[Columns]:
+        """Each set of named outcomes with its probabilities, the next label's first."""
+        return []
+
+    def scipy_posterior(self, state: Floats) -> Any:
+        return self.parameter(state[None]).frozen()
+
+    def scipy_predictive(self, state: Floats) -> Any:
+        return self.predictive(state[None]).frozen()
+
+    def empty_state(self) -> Floats:
+        return np.zeros(len(self.slots()))
+
+
+def describe(distribution: Distribution, prefix: str = "") -> Columns:
+    """The mean, standard deviation and central 95% interval."""
+    return {
+        f"{prefix}mean": distribution.mean(),
+        f"{prefix}sd": distribution.sd(),
+        f"{prefix}lo": distribution.quantile(LOWER),
+        f"{prefix}hi": distribution.quantile(UPPER),
+    }
+
+
+def plug_in(at_map: tuple[Array, Array], at_ml: tuple[Array, Array]) -> Columns:
+    """The mean and standard deviation of the next number, were the MAP or ML estimate true."""
+    names = ("pred_map_mean", "pred_map_sd", "pred_ml_mean", "pred_ml_sd")
+    return dict(zip(names, (*at_map, *at_ml), strict=True))
+
+
+def two_sided(at_most: Array, at_least: Array) -> Array:
+    return np.minimum(1, 2 * np.minimum(at_most, at_least))
+
+
+def by_name(tables: Mapping[str, Array], names: Sequence[object]) -> Columns:
+    """Spread arrays of (states, names) into a `FIELD_NAME` column for each name."""
+    return {
+        f"{field}_{name}": table[:, index]
+        for field, table in tables.items()
+        for index, name in enumerate(names)
+    }
+
+
+def component(of: str | None, names: Sequence[str]) -> int:
+    """The position of the component that a query asks about."""
+    if of not in names:
+        raise Unanswerable(f"say which one with `of`: one of {', '.join(names)}")
+    return names.index(of)
+
+
+def refuse_component(of: str | None, trials: int | None = None) -> None:
+    if of is not None:
+        raise Unanswerable("`of` does not apply: this model has one number")
+    if trials is not None:
+        raise Unanswerable("`trials` does not apply: this model does not count successes")

@@ -1,0 +1,84 @@
+"""Log densities for kernels, in forms that keep their digits at very large counts.
+
+Differences of `lgamma` lose a digit for each factor of ten in the count. These forms cancel the
+large terms on paper instead (the saddle-point method of Loader, 2000).
+"""
+
+import math
+
+from streambayes.models.kernel import jitable
+
+LOG_2PI = math.log(2 * math.pi)
+_STIRLING_FROM = 15.0
+
+
+@jitable
+def _stirling_remainder(x: float) -> float:
+    """lgamma(x) less its Stirling approximation, for x of 15 or more."""
+    r = 1 / (x * x)
+    return (1 / 12 - r * (1 / 360 - r * (1 / 1260 - r * (1 / 1680 - r / 1188)))) / x
+
+
+@jitable
+def log_gamma_ratio(a: float, k: float) -> float:
+    """lgamma(a + k) - lgamma(a)."""
+    if a < _STIRLING_FROM:
+        return math.lgamma(a + k) - math.lgamma(a)
+    leading = (a - 0.5) * math.log1p(k / a) + k * math.log(a + k) - k
+    return leading + _stirling_remainder(a + k) - _stirling_remainder(a)
+
+
+@jitable
+def _deviance(k: float, mean: float) -> float:
+    """k log(k / mean) + mean - k."""
+    v = (k - mean) / (k + mean)
+    if abs(v) > 0.05:
+        return k * math.log(k / mean) + mean - k
+    total, power = (k - mean) * v, 2 * k * v
+    for odd in range(3, 17, 2):
+        power *= v * v
+        total += power / odd
+    return total
+
+
+@jitable
+def log_poisson(k: float, mean: float) -> float:
+    """The Poisson log probability of k, which need not be whole."""
+    if k == 0:
+        return -mean
+    if k < _STIRLING_FROM:
+        return k * math.log(mean) - mean - math.lgamma(k + 1)
+    return -_deviance(k, mean) - _stirling_remainder(k) - 0.5 * (LOG_2PI + math.log(k))
+
+
+@jitable
+def log_gamma_poisson(k: float, shape: float, rate: float) -> float:
+    """Log probability of the count k when its Poisson mean is Gamma(shape, rate)."""
+    if k == 0:
+        return -shape * math.log1p(1 / rate)
+    # p(k) = likelihood * prior / posterior at any mean; the posterior's own keeps all three tame.
+    mean = (shape + k) / (rate + 1)
+    return (
+        log_poisson(k, mean)
+        + log_poisson(shape, rate * mean)
+        - log_poisson(shape + k, shape + k)
+        + math.log(shape / (shape + k))
+    )
+
+
+@jitable
+def log_normal(error: float, variance: float) -> float:
+    return -0.5 * (LOG_2PI + math.log(variance) + error * error / variance)
+
+
+@jitable
+def log_student(distance: float, log_determinant: float, dof: float, size: int) -> float:
+    """Student's t log density in `size` dimensions.
+
+    Both the squared Mahalanobis distance and the determinant are of `dof` times the scale matrix.
+    """
+    return (
+        log_gamma_ratio(dof / 2, size / 2)
+        - 0.5 * (size * math.log(math.pi) + log_determinant)
+        - 0.5 * (dof + size) * math.log1p(distance)
+    )

@@ -1,0 +1,210 @@
+"""Distributions with array parameters, one entry for each record being summarised.
+
+They call `scipy.special` directly: `scipy.stats` costs a second to import and 100 µs a call.
+An undefined distribution has NaN parameters, and so NaN answers.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+Array = Any
+"""A float or an array of them; NumPy's own annotations cannot follow `scipy.special`."""
+
+
+def defined(condition: Array, value: Array) -> Array:
+    """`value` where the condition holds, else NaN."""
+    return np.where(condition, value, np.nan)
+
+
+def scipy_stats() -> Any:
+    import scipy.stats
+
+    return scipy.stats
+
+
+def beta_cdf(a: Array, b: Array, x: Array, complement: Array) -> Array:
+    """The Beta(a, b) cdf at x, given 1 - x too, since either may be too small for the other."""
+    direct = x <= complement
+    first, second = np.where(direct, a, b), np.where(direct, b, a)
+    smaller = np.minimum(x, complement)
+    tail = special.betainc(first, second, smaller)
+    result = np.where(direct, tail, 1 - tail)
+    cancelled = ~np.asarray(direct) & (tail > 0.999)
+    if cancelled.any():  # betaincc is ten times dearer, so it is kept for these
+        arguments = (part[cancelled] for part in np.broadcast_arrays(first, second, smaller))
+        result[cancelled] = special.betaincc(*arguments)
+    return result
+
+
+class Distribution(ABC):
+    discrete = False
+
+    @abstractmethod
+    def mean(self) -> Array: ...
+
+    @abstractmethod
+    def sd(self) -> Array: ...
+
+    @abstractmethod
+    def cdf(self, x: Array) -> Array:
+        """P(X <= x)."""
+
+    @abstractmethod
+    def sf(self, x: Array) -> Array:
+        """P(X > x), exact also where it is tiny."""
+
+    @abstractmethod
+    def quantile(self, q: float) -> Array: ...
+
+    @abstractmethod
+    def frozen(self) -> Any:
+        """The SciPy distribution, for parameters that hold one entry."""
+
+    def below(self, x: Array) -> Array:
+        """P(X < x)."""
+        return self.cdf(np.ceil(x) - 1 if self.discrete else x)
+
+    def tails(self, x: Array) -> tuple[Array, Array]:
+        """P(X <= x) and P(X >= x)."""
+        return self.cdf(x), self.sf(x - 1 if self.discrete else x)
+
+
+def only(*arrays: Array) -> list[float]:
+    """The one entry of each array."""
+    return [np.asarray(array).item() for array in arrays]
+
+
+@dataclass
+class Beta(Distribution):
+    alpha: Array
+    beta: Array
+
+    def mean(self) -> Array:
+        return self.alpha / (self.alpha + self.beta)
+
+    def sd(self) -> Array:
+        total = self.alpha + self.beta
+        return np.sqrt(self.alpha / total * (self.beta / total) / (total + 1))
+
+    def cdf(self, x: Array) -> Array:
+        x = np.clip(x, 0, 1)
+        return beta_cdf(self.alpha, self.beta, x, 1 - x)
+
+    def sf(self, x: Array) -> Array:
+        x = np.clip(x, 0, 1)
+        return beta_cdf(self.beta, self.alpha, 1 - x, x)
+
+    def quantile(self, q: float) -> Array:
+        return special.betaincinv(self.alpha, self.beta, q)
+
+    def frozen(self) -> Any:
+        return scipy_stats().beta(*only(self.alpha, self.beta))
+
+
+@dataclass
+class Gamma(Distribution):
+    shape: Array
+    rate: Array
+
+    def mean(self) -> Array:
+        return self.shape / self.rate
+
+    def sd(self) -> Array:
+        return np.sqrt(self.shape) / self.rate
+
+    def cdf(self, x: Array) -> Array:
+        return special.gammainc(self.shape, self.rate * np.maximum(x, 0))
+
+    def sf(self, x: Array) -> Array:
+        return special.gammaincc(self.shape, self.rate * np.maximum(x, 0))
+
+    def quantile(self, q: float) -> Array:
+        return special.gammaincinv(self.shape, q) / self.rate
+
+    def frozen(self) -> Any:
+        shape, rate = only(self.shape, self.rate)
+        return scipy_stats().gamma(shape, scale=1 / rate)
+
+
+@dataclass
+class Normal(Distribution):
+    centre: Array
+    scale: Array
+
+    def mean(self) -> Array:
+        return self.centre
+
+    def sd(self) -> Array:
+        return self.scale
+
+    def cdf(self, x: Array) -> Array:
+        return special.ndtr((x - self.centre) / self.scale)
+
+    def sf(self, x: Array) -> Array:
+        return special.ndtr((self.centre - x) / self.scale)
+
+    def quantile(self, q: float) -> Array:
+        return self.centre + self.scale * special.ndtri(q)
+
+    def frozen(self) -> Any:
+        return scipy_stats().norm(*only(self.centre, self.scale))
+
+
+@dataclass
+class StudentT(Distribution):
+    dof: Array
+    centre: Array
+    scale: Array
+
+    def mean(self) -> Array:
+        """The centre, also where the tails are too heavy for a mean to exist."""
+        return self.centre
+
+    def sd(self) -> Array:
+        return self.scale * np.sqrt(defined(self.dof > 2, self.dof / (self.dof - 2)))
+
+    def cdf(self, x: Array) -> Array:
+        return special.stdtr(self.dof, (x - self.centre) / self.scale)
+
+    def sf(self, x: Array) -> Array:
+        return special.stdtr(self.dof, (self.centre - x) / self.scale)
+
+    def quantile(self, q: float) -> Array:
+        return self.centre + self.scale * special.stdtrit(self.dof, q)
+
+    def frozen(self) -> Any:
+        return scipy_stats().t(*only(self.dof, self.centre, self.scale))
+
+
+@dataclass
+class Lomax(Distribution):
+    """An exponential duration whose rate is Gamma(shape, scale)."""
+
+    shape: Array
+    scale: Array
+
+    def mean(self) -> Array:
+        return defined(self.shape > 1, self.scale / (self.shape - 1))
+
+    def sd(self) -> Array:
+        return self.mean() * np.sqrt(defined(self.shape > 2, self.shape / (self.shape - 2)))
+
+    def _log_sf(self, x: Array) -> Array:
+        return -self.shape * np.log1p(np.maximum(x, 0) / self.scale)
+
+    def cdf(self, x: Array) -> Array:
+        return -np.expm1(self._log_sf(x))
+
+    def sf(self, x: Array) -> Array:
+        return np.exp(self._log_sf(x))
+
+    def quantile(self, q: float) -> Array:
+        return self.scale * np.expm1(-np.log1p(-q) / self.shape)
+
+    def frozen(self) -> Any:
+        shape, scale = only(self.shape, self.scale)
+        return scipy_stats().lomax(shape, scale=scale)

@@ -1,0 +1,104 @@
+"""The two verbs that every compiled model implements, and how they get compiled.
+
+A model's settings reach Numba as a NamedTuple. `advance` and `update` pick their implementation
+by that tuple's type at compile time, so a model can use others as parts at no cost.
+"""
+
+import hashlib
+import inspect
+import types
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import overload, register_jitable
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Division by zero gives inf or NaN, as in NumPy; the caller checks the state afterwards.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy"}
+
+_IMPLEMENTATIONS: dict[tuple[Callable[..., Any], type], Callable[..., Any]] = {}
+
+
+class Gap(NamedTuple):
+    """What lies between a key's last event and its next."""
+
+    keep: float
+    """The share of the data's weight that survives forgetting."""
+    seconds: float
+    """Never negative, and 0 before the first event."""
+    now: float
+    """The time at the end of the gap; NaN if events have none."""
+
+
+def advance(params: Any, state: Floats, gap: Gap) -> None:
+    """Carry a state to the moment of its next observation."""
+    raise NotImplementedError("only compiled code can call this")
+
+
+def update(params: Any, state: Floats, x: Floats) -> float:
+    """Condition a state on `x`, and return log p(x) under the state as it was.
+
+    -inf means that `x` is impossible; NaN, that an improper prior leaves p(x) undefined.
+    """
+    raise NotImplementedError("only compiled code can call this")
+
+
+def implements(verb: Callable[..., Any], *params_types: type) -> Callable[[Function], Function]:
+    """Register a function as `advance` or `update` for these types of parameters."""
+
+    def register(function: Function) -> Function:
+        for params_type in params_types:
+            _IMPLEMENTATIONS[verb, params_type] = function
+        return function
+
+    return register
+
+
+def jitable(function: Function) -> Function:
+    """Let kernels call a function. It stays plain Python for other callers."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+def compiled(function: Function, *example: Any) -> Function:
+    """Compile `function` for the types of the example arguments, through the disk cache.
+
+    The result checks no types: pass it exactly the kinds of arrays in the example.
+    """
+    return cast(Function, _compile(function, tuple(map(numba.typeof, example))))
+
+
+@cache
+def _compile(function: Any, signature: tuple[Any, ...]) -> Any:
+    # Numba names its cache files after the function and watches only that function's source
+    # file. A digest in the name covers every kernel, and gives each signature its own files.
+    digest = hashlib.blake2b(repr(signature).encode(), digest_size=8)
+    for path in _kernel_sources():
+        digest.update(path.read_bytes())
+    renamed = types.FunctionType(function.__code__, function.__globals__)
+    renamed.__qualname__ = f"{function.__name__}_{digest.hexdigest()}"
+    return numba.njit(cache=True, **_OPTIONS)(renamed).compile(signature)
+
+
+def _kernel_sources() -> list[Path]:
+    own = set(Path(__file__).parent.rglob("*.py"))
+    plugged_in = {Path(inspect.getfile(function)) for function in _IMPLEMENTATIONS.values()}
+    return sorted(own | {path for path in plugged_in if path.is_file()})
+
+
+def _dispatch_by_params(verb: Callable[..., Any]) -> None:
+    def choose(params: Any, state: Any, argument: Any) -> Any:
+        return _IMPLEMENTATIONS.get((verb, params.instance_class))
+
+    overload(verb, jit_options=_OPTIONS, strict=False)(choose)
+
+
+_dispatch_by_params(advance)
+_dispatch_by_params(update)

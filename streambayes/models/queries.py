@@ -1,0 +1,71 @@
+"""Questions that each record answers about its belief."""
+
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from streambayes.models.base import Model, Unanswerable
+from streambayes.models.distributions import Array, Distribution
+from streambayes.models.kernel import Floats
+from streambayes.settings import Label, Real, Settings
+
+
+class Query(Settings):
+    """A tail probability of the parameter or of the next observation, or an expected value."""
+
+    above: Real | None = None
+    below: Real | None = None
+    pred_above: Real | None = None
+    pred_below: Real | None = None
+    expect: dict[Label, Real] | None = None
+    of: Label | None = None
+    trials: Annotated[int, Field(ge=1, le=10_000)] | None = None
+
+    @model_validator(mode="after")
+    def _one_question(self) -> Self:
+        ranges = [(self.above, self.below), (self.pred_above, self.pred_below)]
+        if sum(bounds != (None, None) for bounds in ranges) + (self.expect is not None) != 1:
+            raise ValueError(
+                "ask one thing: above and/or below, pred_above and/or pred_below, or expect"
+            )
+        if any(low is not None and high is not None and low >= high for low, high in ranges):
+            raise ValueError("nothing is both above the larger bound and below the smaller")
+        if self.trials is not None and ranges[1] == (None, None):
+            raise ValueError("`trials` goes with pred_above or pred_below")
+        if self.of is not None and self.expect is not None:
+            raise ValueError("`of` does not go with expect")
+        return self
+
+    def answer(self, model: Model, states: Floats) -> Array:
+        if self.expect is not None:
+            return _expectation(self.expect, model, states)
+        if self.above is None and self.below is None:
+            predictive = model.predictive(states, self.of, self.trials)
+            return _between(predictive, self.pred_above, self.pred_below)
+        return _between(model.parameter(states, self.of), self.above, self.below)
+
+
+def _between(distribution: Distribution, low: float | None, high: float | None) -> Array:
+    if high is None:
+        return distribution.sf(low)
+    under = distribution.below(high)
+    if low is None:
+        return under
+    # Subtract within the nearer tail, where both terms are small.
+    over = distribution.sf(low)
+    at_least_high = distribution.sf(np.ceil(high) - 1 if distribution.discrete else high)
+    return np.maximum(
+        np.where(over < under, over - at_least_high, under - distribution.cdf(low)), 0
+    )
+
+
+def _expectation(values: dict[str, float], model: Model, states: Floats) -> Array:
+    tables = model.chances(states)
+    if not tables:
+        raise Unanswerable(f"expect needs labels, and a {model.type} model has none")
+    for chances in tables:
+        if values and values.keys() <= chances.keys():
+            return sum(value * chances[label] for label, value in values.items())
+    choices = " or of ".join(", ".join(chances) for chances in tables)
+    raise Unanswerable(f"expect takes the values of {choices}")

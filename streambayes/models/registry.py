@@ -1,0 +1,43 @@
+"""Every model, by the name that a config's `type` gives it."""
+
+from importlib import import_module
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, SerializeAsAny, ValidationInfo
+
+from streambayes.models.base import Model
+from streambayes.settings import problem_at, suggest
+
+# Named by text, so that a config pays for importing only the models that it uses.
+MODELS = {
+    "bernoulli": "beta.Bernoulli",
+    "binomial": "beta.Binomial",
+    "categorical": "dirichlet.Categorical",
+    "multinomial": "dirichlet.Multinomial",
+    "poisson": "poisson.Poisson",
+    "exponential": "exponential.Exponential",
+    "normal": "normal.Normal",
+    "mvnormal": "mvnormal.MvNormal",
+    "hypotheses": "hypotheses.Hypotheses",
+}
+
+
+def model_class(name: str) -> type[Model]:
+    module, _, attribute = MODELS[name].rpartition(".")
+    found: type[Model] = getattr(import_module(f"streambayes.models.{module}"), attribute)
+    return found
+
+
+def _by_type(settings: Any, info: ValidationInfo) -> Any:
+    if isinstance(settings, Model):
+        return settings
+    if isinstance(settings, str):
+        settings = {"type": settings}
+    name = settings.get("type") if isinstance(settings, dict) else None
+    if not isinstance(name, str) or name not in MODELS:
+        fault = "a model needs a type" if name is None else f"unknown model {name!r}"
+        raise problem_at(f"{fault}; {suggest(str(name), MODELS)}", "type")
+    return model_class(name).model_validate(settings, context=info.context)
+
+
+AnyModel = Annotated[SerializeAsAny[Model], BeforeValidator(_by_type)]

@@ -1,0 +1,103 @@
+"""The compiled loop that applies events to a table of rows, one row for each key.
+
+A row is the header below, then the model's own state.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streambayes.models.kernel import Floats, Gap, Ints, advance, jitable, update
+
+HEADER = ("n", "time", "clock", "arrived", "surprise", "log_evidence")
+N, TIME, CLOCK, ARRIVED, SURPRISE, LOG_EVIDENCE, STATE = range(len(HEADER) + 1)
+EMPTY_HEADER = (0.0, *[math.nan] * (len(HEADER) - 1))
+
+APPLIED, IMPOSSIBLE, OVERFLOWED = range(3)
+
+_YEAR = 365 * 86_400.0
+_UNSET_BEFORE = 978_307_200.0  # 2001: unset clocks start in 1970, 1980 or 2000
+
+
+class Pace(NamedTuple):
+    """How a belief treats time."""
+
+    halvings_per_second: float
+    keep_per_event: float
+    leeway: float
+    """How many seconds a stamp may lie ahead of its arrival."""
+
+
+@jitable
+def tick(row: Floats, stamp: float, arrival: float, leeway: float) -> float:
+    """Move a row's clock to an event, and return the seconds that passed."""
+    clock = row[CLOCK]
+    waited = arrival - row[ARRIVED] if arrival > row[ARRIVED] else 0.0
+    row[ARRIVED] = arrival
+    unset = stamp < _UNSET_BEFORE and stamp < arrival - _YEAR
+    if math.isnan(stamp) or unset or stamp > arrival + leeway or stamp < clock - _YEAR:
+        # Borrow the receiver's step, not its reading: the stream may be a backlog.
+        row[TIME] = arrival
+        row[CLOCK] = clock + waited
+        return waited
+    row[TIME] = stamp
+    if stamp <= clock:
+        return 0.0
+    row[CLOCK] = stamp
+    return waited if math.isnan(clock) else stamp - clock
+
+
+def apply_events(
+    params: Any,
+    pace: Pace,
+    table: Floats,
+    rows: Ints,
+    values: Floats,
+    stamps: Floats,
+    arrivals: Floats,
+    verdicts: NDArray[np.uint8],
+    trace: Floats,
+) -> int:
+    """Apply events in order, and return how many were refused.
+
+    `trace` receives the leading columns of the row after each event, as many as it has.
+    """
+    width = table.shape[1]
+    before = np.empty(width)
+    refused = 0
+    for event in range(len(rows)):
+        row = table[rows[event]]
+        for slot in range(width):
+            before[slot] = row[slot]
+        seconds = tick(row, stamps[event], arrivals[event], pace.leeway)
+        keep = pace.keep_per_event
+        if pace.halvings_per_second > 0:
+            keep *= 2.0 ** (-seconds * pace.halvings_per_second)
+        state = row[STATE:]
+        advance(params, state, Gap(keep, seconds, row[CLOCK]))
+        log_p = update(params, state, values[event])
+
+        verdict = APPLIED if log_p != math.inf else OVERFLOWED
+        for slot in range(STATE, width):
+            if not row[slot] < math.inf:  # -inf is a legal log weight
+                verdict = OVERFLOWED
+        if log_p == -math.inf:
+            verdict = IMPOSSIBLE
+        verdicts[event] = verdict
+        if verdict != APPLIED:
+            refused += 1
+            for slot in range(width):
+                row[slot] = before[slot]
+            continue
+
+        row[N] += 1
+        row[SURPRISE] = 0.0 - log_p
+        if math.isnan(row[LOG_EVIDENCE]):
+            row[LOG_EVIDENCE] = log_p
+        elif not math.isnan(log_p):
+            row[LOG_EVIDENCE] += log_p
+        for slot in range(trace.shape[1]):
+            trace[event, slot] = row[slot]
+    return refused

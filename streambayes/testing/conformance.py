@@ -1,0 +1,120 @@
+"""What every model must do, whatever its maths."""
+
+import contextlib
+import math
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from streambayes.engine.records import Record
+from streambayes.errors import Rejected
+from streambayes.library import Belief
+from streambayes.models.base import Model
+
+_START, _STEP = 1_772_366_400.0, 60.0
+_EXTREMES = (0, -1, 0.5, 1e-300, 2**53, 1e100, -1e100, 1e308, math.inf, "junk", [[1]], {"?": 1})
+
+
+def check_model(model: Model | Mapping[str, Any], events: int = 60, seed: int = 0) -> None:
+    """Raise AssertionError unless the model keeps the promises that the engine relies on.
+
+    >>> check_model({"type": "bernoulli"})
+    """
+    model = Belief(model).model
+    slots = model.slots()
+    assert len(set(slots)) == len(slots), "the slots of a state need distinct names"
+    rng = np.random.default_rng(seed)
+    source = model.proper()
+    draws = source.observe(source.draw(source.empty_state(), rng), rng, events)
+    values = [model.value_kind().show(draw) for draw in draws.tolist()]
+    times = (_START + _STEP * np.arange(events)).tolist()
+    for half_life in (None, "10 events", "10m"):
+        records = Belief(model, half_life=half_life).trace(values, times=times)
+        _check_fields([Belief(model).record(), *records])
+        _check_evidence(records)
+        _check_batches_and_keys(model, half_life, values, times, records, rng)
+    _check_bad_values(model, values, times)
+
+
+def assert_same_records(
+    actual: Sequence[Record], expected: Sequence[Record], tolerance: float = 1e-9
+) -> None:
+    """Raise AssertionError at the first field that differs by more than a relative tolerance."""
+    assert len(actual) == len(expected), f"{len(actual)} records, expected {len(expected)}"
+    for index, (ours, theirs) in enumerate(zip(actual, expected, strict=True)):
+        assert ours.keys() == theirs.keys(), f"record {index}: {ours.keys() ^ theirs.keys()}"
+        for field, value in ours.items():
+            other = theirs[field]
+            close = isinstance(value, float) and isinstance(other, float)
+            close = close and math.isclose(value, other, rel_tol=tolerance, abs_tol=1e-300)
+            assert close or value == other, f"record {index}: {field} is {value}, not {other}"
+
+
+def _check_fields(records: Sequence[Record]) -> None:
+    assert all(list(record) == list(records[0]) for record in records), "the fields must not vary"
+    for field in records[0]:
+        seen = [record[field] for record in records if record[field] is not None]
+        assert len(set(map(type, seen))) <= 1, f"{field} changes its type"
+        assert not any(isinstance(value, list | dict) for value in seen), f"{field} is not flat"
+        if field.startswith(("p_", "pred_p_")) or field in ("pred_p", "tail_p"):
+            assert all(0 <= value <= 1 + 1e-12 for value in seen), f"{field} is not a probability"
+    for record in records:
+        for low, high in (("lo", "hi"), ("pred_lo", "pred_hi")):
+            if None not in (record.get(low), record.get(high)):
+                assert record[low] <= record[high], f"{low} is above {high}"
+
+
+def _check_evidence(records: Sequence[Record]) -> None:
+    assert [record["n"] for record in records] == list(range(1, len(records) + 1))
+    surprises = [record["surprise"] for record in records if record["surprise"] is not None]
+    assert surprises, "surprise is never defined"
+    total = records[-1]["log_evidence"]
+    assert math.isclose(total, -math.fsum(surprises), rel_tol=1e-9, abs_tol=1e-9)
+
+
+def _check_batches_and_keys(
+    model: Model,
+    half_life: str | None,
+    values: list[Any],
+    times: list[float],
+    expected: Sequence[Record],
+    rng: np.random.Generator,
+) -> None:
+    """Neither where batches split nor what other keys see may change a record."""
+    belief = Belief(model, half_life=half_life)
+    records = []
+    cuts = sorted({0, 1, len(values), *rng.integers(len(values), size=6).tolist()})
+    for start, stop in pairwise(cuts):
+        belief.update_many(values[start:stop][::-1], f"other{start}", times[start:stop])
+        records += belief.trace(values[start:stop], times=times[start:stop])
+    assert_same_records(records, expected, 1e-12)
+
+    one_by_one = Belief(model, half_life=half_life)
+    for value, time in zip(values, times, strict=True):
+        one_by_one.update(value, time=time)
+    assert_same_records([one_by_one.record()], expected[-1:], 1e-12)
+
+
+def _check_bad_values(model: Model, values: list[Any], times: list[float]) -> None:
+    """A refused value leaves no mark, and an extreme one does not block later values."""
+    width = model.value_kind().width
+    for extreme in _EXTREMES:
+        for value in (extreme, [extreme] * width):
+            for history in (0, len(values) // 2):
+                belief = Belief(model)
+                belief.update_many(values[:history], times=times[:history])
+                before = belief.record()
+                try:
+                    belief.update(value, time=times[history])
+                except Rejected:
+                    assert belief.record() == before, f"refusing {value!r} changed the state"
+                    continue
+                count = belief.record()["n"]
+                with contextlib.suppress(Rejected):
+                    belief.update_many(values[history:], times=times[history:])
+                ruled_out = any(field.startswith("p_") for field in before)
+                applied = belief.record()["n"] - count
+                assert ruled_out or applied == len(values) - history, f"{value!r} ruined the state"
+                _check_fields([before, belief.record()])
