@@ -1,0 +1,18 @@
+"""Reading the logs that users have, in time order, and writing the native log."""
+
+from streambayes.logs.native import encode_native
+from streambayes.logs.options import FORMATS, LogOptions
+from streambayes.logs.problems import LogProblem
+from streambayes.logs.reader import read_logs
+from streambayes.logs.source import MAX_LINE_BYTES
+from streambayes.logs.writer import LogWriter
+
+__all__ = [
+    "FORMATS",
+    "MAX_LINE_BYTES",
+    "LogOptions",
+    "LogProblem",
+    "LogWriter",
+    "encode_native",
+    "read_logs",
+]

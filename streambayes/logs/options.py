@@ -1,0 +1,46 @@
+"""What a user can tell the reader about a log. Each field is a command-line flag."""
+
+import codecs
+from dataclasses import dataclass
+from datetime import tzinfo
+
+from streambayes.errors import UsageError
+
+FORMATS = ("native", "timed", "verbose", "recorder", "table", "parquet")
+
+
+@dataclass(frozen=True)
+class LogOptions:
+    """How to read logs. The defaults suit any log that is not ambiguous."""
+
+    topic: str | None = None
+    """The topic of a table's rows. `{column}` stands for the row's cell."""
+    time_column: str | None = None
+    """None finds the column by its name; the empty string reads a table as untimed."""
+    zone: tzinfo | None = None
+    """For times that carry no zone. None is the machine's."""
+    format: str | None = None
+    encoding: str = "utf-8-sig"
+    decimal: str | None = None
+    time_format: str | None = None
+    """In `strptime` codes, for the whole time or for its date alone."""
+    base64: bool | None = None
+    """Whether a table's `payload` column is base64. None judges by the first rows."""
+    base_topic: str = "homeassistant"
+    """The `base_topic` of Home Assistant's mqtt_statestream."""
+    default_topic: str | None = None
+    """Not a flag: the config's only topic, for a table that has no other."""
+
+    def __post_init__(self) -> None:
+        if self.format not in (None, *FORMATS):
+            raise UsageError(f"--format is one of {', '.join(FORMATS)}, not {self.format!r}")
+        if self.decimal not in (None, ".", ","):
+            raise UsageError(f"--decimal is '.' or ',', not {self.decimal!r}")
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise UsageError(f"--encoding: {self.encoding!r} is not a text encoding") from None
+
+    @property
+    def is_utf8(self) -> bool:
+        return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")

@@ -1,0 +1,87 @@
+"""All the logs of a replay, as one stream of batches."""
+
+import stat
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from streambayes.errors import LogError
+from streambayes.logs.formats import read_source
+from streambayes.logs.options import LogOptions
+from streambayes.logs.order import merge_logs
+from streambayes.logs.problems import Batches, LogProblem, report_bad_lines
+from streambayes.logs.source import STDIN, open_source
+from streambayes.logs.writer import RECORDING_NAME
+from streambayes.message import Message
+
+BATCH_MESSAGES = 4096
+_LOG_SUFFIXES = {".jsonl", ".ndjson", ".json", ".log", ".txt", ".csv", ".tsv", ".parquet", ".gz"}
+
+
+def read_logs(
+    paths: Sequence[str | Path],
+    options: LogOptions,
+    on_problem: Callable[[LogProblem], None],
+    on_progress: Callable[[int, int | None], None] | None = None,
+) -> Iterator[list[Message]]:
+    """The messages of files, folders and `-` (stdin), merged in time order.
+
+    `on_problem` hears of each bad line once the messages before it are yielded, and may raise.
+    `on_progress` gets the bytes read and their total, which is None with a pipe.
+    """
+    try:
+        files = [file for path in paths for file in _files_at(Path(path))]
+        sizes = [_size_of(file) for file in files]
+    except OSError as error:
+        raise LogError(f"{error.filename}: {error.strerror}") from None
+    if files.count(STDIN) > 1:
+        raise LogError("stdin can be read only once: give `-` once")
+    total = None if None in sizes else sum(filter(None, sizes))
+    done = 0
+
+    def advance(count: int) -> None:
+        nonlocal done
+        done += count
+
+    def read_in_turn(files: list[Path]) -> Batches:
+        for file in files:
+            with open_source(file, options, advance) as source:
+                yield from read_source(source)
+
+    for batch in merge_logs([read_in_turn(log) for log in _group_recordings(files)]):
+        if on_progress:
+            on_progress(done, total)
+        for start in range(0, len(batch), BATCH_MESSAGES):
+            yield from report_bad_lines(batch[start : start + BATCH_MESSAGES], on_problem)
+    if on_progress:
+        on_progress(done, total)
+
+
+def _files_at(path: Path) -> list[Path]:
+    if path == STDIN or not path.is_dir():
+        return [path]
+    files = sorted(
+        file
+        for file in path.rglob("*")
+        if not any(part.startswith((".", "_")) for part in file.relative_to(path).parts)
+        and file.suffix.lower() in _LOG_SUFFIXES
+        and file.is_file()
+    )
+    if not files:
+        raise LogError(
+            f"{path}: the folder holds no finished log ({', '.join(sorted(_LOG_SUFFIXES))})"
+        )
+    return files
+
+
+def _size_of(file: Path) -> int | None:
+    status = None if file == STDIN else file.stat()
+    return status.st_size if status and stat.S_ISREG(status.st_mode) else None
+
+
+def _group_recordings(files: list[Path]) -> list[list[Path]]:
+    """The files that `record` rotated in one folder are one capture, to be read in turn."""
+    logs: dict[Path | int, list[Path]] = {}
+    for index, file in enumerate(files):
+        is_recording = RECORDING_NAME.fullmatch(file.name.removesuffix(".gz"))
+        logs.setdefault(file.parent if is_recording else index, []).append(file)
+    return [sorted(log) for log in logs.values()]

@@ -1,0 +1,125 @@
+"""`[time] topic payload` lines: `mosquitto_sub -v`, `-F '%U %t %p'` and `-F '%I %t %p'`."""
+
+import re
+from collections.abc import Sequence
+from itertools import accumulate, repeat
+
+import msgspec
+
+from streambayes.logs.problems import Batches, bad_line, with_bad_lines
+from streambayes.logs.source import MAX_LINE_BYTES, TOO_LONG, Chunks, Source
+from streambayes.logs.stamps import StampReader
+from streambayes.message import Message
+
+STAMP = rb"(?:\d{9,19}+(?:\.\d++)?|\d{4}-\d\d-\d\d[T ]\d\d:[\d:.+Z-]++)"
+
+# Nothing marks where a topic with spaces ends, so these rules are tried in turn.
+_TOPIC = rb"""[^ \n]++(?:
+      (?=\ [{\["] | \ [^ \n]*+\n | \n)                        # JSON follows, or one word at most
+    | (?:\ [^ \n]++){1,12}?(?=\ (?:[{"]|\[.*\]\n))            # the words up to the JSON
+    | (?:(?:\ [^ \n/]++){0,6}\ (?![\d/]++\ )[^ \n/]*+/[^ \n]*+(?=\ )){0,12}  # further levels
+      (?:\ [^ \n\d+-][^ \n]*+(?:\ [^ \n]++){0,6}?             # and the words up to a reading
+        (?=\ (?:[-+]?[\d.]++|(?i:on|off|true|false|online|offline|\(null\))|)\n))?
+)"""
+
+
+class _Syntax:
+    def __init__(self, stamp: bytes, start: bytes, shape: str) -> None:
+        self.stray = f"not a message: expected `{shape}`"
+        self.start = re.compile(rb"^" + start, re.MULTILINE)
+        payload = rb"\ ?(.*+(?:\n(?!" + start + rb"|\Z).*+)*+)\n"
+        self.message = re.compile(stamp + rb"(" + _TOPIC + rb")" + payload, re.VERBOSE)
+
+
+_TIMED = _Syntax(rb"(" + STAMP + rb")\ ", STAMP + rb"\ [^ \n]", "time topic payload")
+# The later lines of a JSON payload start with a space, a quote or a bracket, or are one word.
+_UNTIMED = _Syntax(rb"()", rb'[^\s"{}\[\]][^ \n]*+\ ', "topic payload")
+
+
+def read_text(source: Source, chunks: Chunks, *, timed: bool) -> Batches:
+    parser = _Parser(source, _TIMED if timed else _UNTIMED)
+    # The last message is held back, since the next chunk may continue its payload.
+    held, line = b"", 1
+    for chunk in chunks:
+        if isinstance(chunk, Message):
+            yield [*parser.parse(held, line), chunk]
+            held = b""
+            continue
+        line = line if held else chunk.lines.start
+        data = held + (chunk.data.replace(b"\r\n", b"\n") if b"\r" in chunk.data else chunk.data)
+        cut = parser.last_start(data, len(held))
+        if chunk.paused and not parser.is_unfinished(data[cut:]):
+            cut = len(data)
+        yield parser.parse(data[:cut], line)
+        held = data[cut:]
+        line = chunk.lines.stop - held.count(b"\n")
+        if len(held) > MAX_LINE_BYTES:
+            yield [bad_line(source.name, line, f"the message is {TOO_LONG}")]
+            held = b""
+    yield parser.parse(held, line)
+
+
+class _Parser:
+    def __init__(self, source: Source, syntax: _Syntax) -> None:
+        self._name = source.name
+        self._syntax = syntax
+        self._stamps = StampReader(source.options.zone)
+
+    def last_start(self, data: bytes, searched: int) -> int:
+        start = len(data)
+        while start > searched:
+            start = data.rfind(b"\n", 0, start - 1) + 1
+            if self._syntax.start.match(data, start):
+                return start
+        return 0 if searched else len(data)
+
+    def is_unfinished(self, data: bytes) -> bool:
+        match = self._syntax.message.match(data)
+        return match is not None and match[3].startswith((b"{", b"[")) and not _is_json(match[3])
+
+    def parse(self, data: bytes, line: int) -> list[Message]:
+        first = self._syntax.start.search(data)
+        strays = data[: first.start()] if first else data
+        bad_lines = self._strays(strays, line)
+        if not first:
+            return bad_lines
+        line += strays.count(b"\n")
+        found = self._syntax.message.findall(data, first.start())
+        payloads = [payload for _, _, payload in found]
+        lines: Sequence[int] = range(line, line + len(found))
+        if data.count(b"\n", first.start()) > len(found):
+            heights = [payload.count(b"\n") + 1 for payload in payloads]
+            lines = list(accumulate(heights, initial=line))
+            for index, height in enumerate(heights):
+                if height > 1:
+                    payloads[index] = self._trim(payloads[index], lines[index], bad_lines)
+        if b"(null)" in data:
+            payloads = [b"" if payload == b"(null)" else payload for payload in payloads]
+        topics = b"\n".join([topic for _, topic, _ in found]).decode(errors="replace").split("\n")
+        times, faults = self._stamps.read([stamp.decode() or None for stamp, _, _ in found])
+        messages = list(
+            map(Message, topics, payloads, times.tolist(), repeat(False), lines, repeat(self._name))
+        )
+        for index, reason in faults.items():
+            messages[index] = bad_line(self._name, lines[index], reason)
+        return with_bad_lines(messages, bad_lines)
+
+    def _trim(self, payload: bytes, line: int, bad_lines: list[Message]) -> bytes:
+        """Lines after a whole JSON value are strays, not more of the payload."""
+        head, _, rest = payload.partition(b"\n")
+        if not _is_json(head):
+            return payload.rstrip(b"\n")
+        bad_lines += self._strays(rest, line + 1)
+        return head
+
+    def _strays(self, data: bytes, first_line: int) -> list[Message]:
+        texts = enumerate(data.split(b"\n"), first_line)
+        return [bad_line(self._name, line, self._syntax.stray) for line, t in texts if t.strip()]
+
+
+def _is_json(payload: bytes) -> bool:
+    try:
+        msgspec.json.decode(payload, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    return True
