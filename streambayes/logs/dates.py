@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache, partial
+from operator import add
 
 from streambayes.errors import LogError, Rejected, brief
 from streambayes.times import parse_time
@@ -17,7 +18,11 @@ _DATE_FORMATS = (
 _COMPACT = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d(\d{6})?")
 _CLOCK = re.compile(r"(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?)\s*(?:([AP])M)?\s*(.*)", re.IGNORECASE)
 
-Respell = Callable[[str], str]
+_ISO_CLOCKS = re.compile(r"(?:(?: \d\d:\d\d(?::\d\d(?:\.\d++)?)?)?\n)*+")
+_SERIAL_DAY = re.compile(r"[3-5]\d{4}(?:[.,]\d+)?")
+"""A spreadsheet's count of days, from 1982 to 2064."""
+
+Respell = Callable[[Sequence[str]], list[str]]
 
 
 def is_clock(text: str) -> bool:
@@ -26,14 +31,24 @@ def is_clock(text: str) -> bool:
 
 def choose_respelling(sample: Sequence[str], time_format: str | None) -> Respell | None:
     """How to turn times like these into ISO 8601; None if `parse_time` reads them as they are."""
+    if time_format == "epoch":
+        return None
+    if time_format == "spreadsheet":
+        return partial(_each, _respell_serial)
+    if time_format and re.search("%[HIXc]", time_format):
+        return partial(_each, partial(_respell_whole, time_format))
     if time_format:
-        has_clock = re.search("%[HIXc]", time_format)
-        return partial(_respell_whole if has_clock else _respell, time_format)
+        return partial(_respell_column, time_format)
     texts = [text for text in map(str.strip, sample) if text]
     if not texts:
         return None
     if all(map(_COMPACT.fullmatch, texts)):  # as epoch numbers these would be in 1970 or 2600
-        return partial(_respell_whole, "%Y%m%d%H%M%S" if len(texts[0]) > 8 else "%Y%m%d")
+        return choose_respelling(texts, "%Y%m%d%H%M%S" if len(texts[0]) > 8 else "%Y%m%d")
+    if all(map(_SERIAL_DAY.fullmatch, texts)):
+        raise LogError(
+            f"{brief(texts[0])} may be a spreadsheet's count of days, or seconds: "
+            "give --time-format spreadsheet or --time-format epoch"
+        )
     if 2 * sum(map(_is_time, texts[:50])) > len(texts[:50]):
         return None
     dates = {_split(text)[0] for text in texts}
@@ -54,7 +69,7 @@ def choose_respelling(sample: Sequence[str], time_format: str | None) -> Respell
     if len(best) > 1 and "%d" in best[0] and "%m" in best[0]:
         # Every date so far is like 01/01/2024, and the next one may not be.
         raise LogError(f"the order of day and month in {brief(texts[0])} needs --time-format")
-    return partial(_respell, best[0])
+    return partial(_respell_column, best[0])
 
 
 def _is_time(text: str) -> bool:
@@ -72,6 +87,29 @@ def _split(text: str) -> tuple[str, str]:
         return text, ""
     start = colon - 2 if text[colon - 2].isdigit() else colon - 1
     return text[:start].rstrip(" ,T"), text[start:]
+
+
+def _each(respell: Callable[[str], str], texts: Sequence[str]) -> list[str]:
+    return list(map(respell, texts))
+
+
+def _respell_column(date_format: str, texts: Sequence[str]) -> list[str]:
+    """Dates repeat and times of day are mostly ISO already, so little is done for each row."""
+    width = len(_split(texts[0])[0])
+    dates, clocks = [text[:width] for text in texts], [text[width:] for text in texts]
+    iso = {date: _iso_date(date_format, date) or "" for date in set(dates)}
+    if all(iso.values()) and _ISO_CLOCKS.fullmatch("\n".join(clocks) + "\n"):
+        return list(map(add, map(iso.__getitem__, dates), clocks))
+    return [_respell(date_format, text) for text in texts]
+
+
+def _respell_serial(text: str) -> str:
+    try:
+        # A spreadsheet keeps 15 digits at most, and the rest is noise.
+        elapsed = timedelta(milliseconds=round(float(text.replace(",", ".")) * 86_400_000))
+        return (datetime(1899, 12, 30) + elapsed).isoformat()
+    except (ValueError, OverflowError):
+        return _unread(text, "a count of days")
 
 
 def _respell(date_format: str, text: str) -> str:

@@ -1,6 +1,6 @@
 """CSV and TSV files, InfluxDB's and the Python mqtt-recorder's included, as blocks of columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain, pairwise
 
 from streambayes.errors import LogError
@@ -10,6 +10,7 @@ from streambayes.logs.problems import bad_line
 from streambayes.logs.rows import Rows, split_rows
 from streambayes.logs.source import Chunk, Chunks, Source, not_text
 from streambayes.logs.table import Block, Columns
+from streambayes.message import Message
 
 RECORDER_LAYOUT = Layout(",", ["topic", "payload", "qos", "retain", "time", "delta"], 1)
 
@@ -24,7 +25,8 @@ def read_layout(source: Source, chunks: Chunks) -> tuple[Layout, Chunks]:
             layout = find_layout(sample.decode(errors="replace"), source.options.time_column)
             if (layout and layout.has_rows) or chunk.lines.stop > 50:
                 break
-    if b"\0" in sample[:200] or (layout and "\ufffd" in "".join(layout.header)):
+    header = "".join(layout.header) if layout else sample[:200].decode(errors="replace")
+    if "\0" in header or "\ufffd" in header:
         raise LogError(f"not a log in any known format, or {not_text(source.options)}")
     if layout is None:
         raise LogError(
@@ -39,54 +41,58 @@ def read_blocks(source: Source, chunks: Chunks, layout: Layout) -> Iterator[Bloc
     is_influx = is_influx_header(header)
     for rows in split_rows(source, chunks, layout.delimiter, layout.first_line):
         # Each table of an InfluxDB export may bring a header with other columns.
-        starts = []
+        headers = []
         if is_influx:
-            starts = [i for i, c in enumerate(rows.cells) if "_time" in c and is_influx_header(c)]
-        bad_lines = rows.bad_lines
-        for start, stop in pairwise([-1, *starts, len(rows.cells)]):
-            header = header if start < 0 else rows.cells[start]
-            end = rows.lines[stop] if stop < len(rows.cells) else float("inf")
+            headers = [i for i in rows.rows_with("_time") if is_influx_header(rows.row(i))]
+        bad_lines = sorted(rows.bad_lines, key=lambda bad: bad.line)
+        for above, stop in pairwise([-1, *headers, len(rows.ends)]):
+            header = header if above < 0 else rows.row(above)
+            end = rows.lines[stop] if stop < len(rows.ends) else float("inf")
             here = [bad for bad in bad_lines if bad.line < end]
             bad_lines = bad_lines[len(here) :]
-            section = Rows(rows.cells[start + 1 : stop], rows.lines[start + 1 : stop], here)
-            yield _block(source.name, header, section)
+            yield _block(source.name, header, rows, range(above + 1, stop), here)
 
 
-def _block(name: str, header: list[str], rows: Rows) -> Block:
-    columns = _transpose(header, rows.cells)
-    if columns is None or _has_odd_rows(header, columns, rows.cells):
-        rows = _regular_rows(name, header, rows)
-        columns = _transpose(header, rows.cells) or []
-    named: Columns = dict(zip(unique_names(header), columns, strict=False))
-    named.pop("", None)
-    return Block(named, rows.lines, rows.bad_lines)
-
-
-def _transpose(header: list[str], cells: list[list[str]]) -> list[list[str]] | None:
+def _block(
+    name: str, header: list[str], rows: Rows, span: range, bad_lines: list[Message]
+) -> Block:
     width = len(header)
-    if set(map(len, cells)) != {width}:
-        return None
-    flat = list(chain.from_iterable(cells))
-    return [flat[index::width] for index in range(width)]
+    start, stop = rows.start_of(span.start), rows.start_of(span.stop)
+    columns = [rows.cells[start + index : stop : width] for index in range(width)]
+    lines = rows.lines[span.start : span.stop]
+    is_even = rows.ends[span.start : span.stop] == list(range(start + width, stop + 1, width))
+    if not is_even or _may_have_odd_rows(header, columns):
+        cells, lines = _data_rows(name, header, rows, span, bad_lines)
+        columns = [cells[index::width] for index in range(width)]
+        bad_lines.sort(key=lambda bad: bad.line)
+    named: Columns = dict(zip(unique_names(header), columns, strict=True))
+    named.pop("", None)
+    return Block(named, lines, bad_lines)
 
 
-def _has_odd_rows(
-    header: list[str], columns: Sequence[Sequence[str]], cells: list[list[str]]
-) -> bool:
-    """Whether a row of the right width may be blank, a comment or the header again."""
-    return "#" in "".join(columns[0]) or header in cells or [""] * len(header) in cells
+def _may_have_odd_rows(header: list[str], columns: list[list[str]]) -> bool:
+    """Whether a row of the right width may be a comment, the header again, or blank."""
+    return (
+        "#" in "".join(columns[0])
+        or all(name in column for name, column in zip(header, columns, strict=True))
+        or not any(map(all, columns))
+    )
 
 
-def _regular_rows(name: str, header: list[str], rows: Rows) -> Rows:
+def _data_rows(
+    name: str, header: list[str], rows: Rows, span: range, bad_lines: list[Message]
+) -> tuple[list[str], list[int]]:
+    """The cells and lines of the rows that hold data."""
     width = len(header)
     named_width = max(index + 1 for index, cell in enumerate(header) if cell.strip())
     is_influx = is_influx_header(header)
-    cells, lines, bad_lines = [], [], list(rows.bad_lines)
-    for row, line in zip(rows.cells, rows.lines, strict=True):
+    cells, lines = [], []
+    for row, line in zip(map(rows.row, span), rows.lines[span.start :], strict=False):
         if not any(row) or row == header or (not header[0] and row == header[1:]):
             continue
         # In a full row, "#1" is a cell like any other.
-        if row[0][:1] == "#" and is_comment(row) and (is_influx or not any(row[1:])):
+        is_full = len(row) == width and any(row[1:]) and not is_influx
+        if not is_full and is_comment(row):
             continue
         if len(row) != width:
             if not "".join(row).strip():
@@ -96,6 +102,6 @@ def _regular_rows(name: str, header: list[str], rows: Rows) -> Rows:
                 bad_lines.append(bad_line(name, line, reason))
                 continue
             row = (row + [""] * width)[:width]
-        cells.append(row)
+        cells += row
         lines.append(line)
-    return Rows(cells, lines, sorted(bad_lines, key=lambda bad: bad.line))
+    return cells, lines

@@ -19,7 +19,7 @@ from streambayes.message import Message
 
 _TIMED_LINE = re.compile(STAMP + rb" (?![AP]M\b|UTC\b|[+-]\d)[^\s,;|][^\s,]*(?: |\r?$)")
 _VERBOSE_LINE = re.compile(
-    rb'(?=[^ ]*[A-Za-z])(?:[^\s,;"]*/[^\s,"]* |[^\s,;"|]+ (?:[{\[]|[^\s,;|]+\r?$))'
+    rb'(?=[^ ]*[A-Za-z])(?:[^\s,;"]*/[^\s,"]* |[^\s,;"|]+ (?:[{\[]|[^\s,;|]+\s*$))'
 )
 _RECORDER_TAIL = re.compile(r"[012],(?:True|False|[01]),\d{9,}[.\d]*,[-+.\de]+", re.IGNORECASE)
 _TABLE_NAME = re.compile(r"\.[ct]sv(?:\.gz)?$", re.IGNORECASE)
@@ -72,7 +72,9 @@ def _detect(name: str, sample: bytes) -> str:
     # The later lines of a JSON payload say nothing about the format.
     starts = [line for line in lines if line[:1] not in b' \t"{}[]#']
     timed = sum(bool(_TIMED_LINE.match(line)) for line in starts)
-    if _TIMED_LINE.match(lines[0]) or (2 * timed > len(starts) and not _TABLE_NAME.search(name)):
+    if _TIMED_LINE.match(lines[0]) or (
+        2 * timed >= len(starts) > 0 and not _TABLE_NAME.search(name)
+    ):
         return "timed"
     verbose = sum(bool(_VERBOSE_LINE.match(line)) for line in starts)
     if 2 * verbose > len(starts) and not _TABLE_NAME.search(name):

@@ -104,7 +104,7 @@ def _find_lone_name(rows: list[_Row]) -> _Row | None:
     first_datum = next((index for index, row in enumerate(rows[:6]) if not row.is_names), None)
     if first_datum == 0 or not rows:
         return None
-    titles = [row for row in rows[:first_datum] if " " in row.cells[0].strip()]
-    names = [row for row in rows[:first_datum] if row not in titles[:5]]
-    header = names[0] if names else titles[-1]
+    above = rows[: first_datum or 1]
+    # A title has several words, and a name mostly one.
+    header = next((row for row in above if " " not in row.cells[0].strip()), above[-1])
     return None if re.search("[,;].*[,;]", header.cells[0]) else header

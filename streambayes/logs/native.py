@@ -46,7 +46,7 @@ class _WrittenEntry(msgspec.Struct, gc=False, omit_defaults=True, kw_only=True):
 
 
 _text_decoder = msgspec.json.Decoder(_TextEntry)
-_decoder = msgspec.json.Decoder(_Entry)
+_decoder = msgspec.json.Decoder(_Entry, strict=False)
 _string_decoder = msgspec.json.Decoder(str)
 _encoder = msgspec.json.Encoder()
 _BAD_JSON = (ValueError, msgspec.DecodeError, RecursionError)

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from streambayes.errors import LogError, brief
 
 _GAPS = " '\u2019\u00a0\u202f"
+_MINUS = "\u2212"
+_LEADING_MINUS = re.compile(rf"^{_MINUS}(?=\d)")
 _WITH_COMMA = re.compile(rf"[-+]?(?:\d*|[1-9]\d{{0,2}}(?:[.{_GAPS}]\d{{3}})+),\d+(?:[eE][-+]?\d+)?")
 _WITH_POINT = re.compile(
     rf"[-+]?(?:\d*|[1-9]\d{{0,2}}(?:[,{_GAPS}]\d{{3}})+)\.\d+(?:[eE][-+]?\d+)?"
@@ -33,6 +35,9 @@ def respell_numbers(
 ) -> Sequence[str]:
     """One column, with `1.234,5` as `1234.5`. Other text stays as it is."""
     text = "\n".join(cells) + "\n"
+    if _MINUS in text:
+        cells = [_LEADING_MINUS.sub("-", cell) for cell in cells]
+        text = "\n".join(cells) + "\n"
     marks = _GAPS + (".," if mark == "," else ",")
     if not any(sign in text for sign in marks) or not _SUSPECT[mark or "."].search(text):
         return cells
@@ -52,7 +57,7 @@ def _respell(cell: str, line: int, mark: str | None, delimiter: str) -> str:
             )
         is_decimal = mark in (None, ambiguous[1])
         return text.replace(",", ".") if is_decimal else text.translate(_UNGROUP)
-    if _GROUPED.fullmatch(text):
+    if _GROUPED.fullmatch(text) and text.count(".") != 3:  # that is an IP address
         return text.translate(_UNGROUP)
     for pattern, sign in ((_WITH_COMMA, ","), (_WITH_POINT, ".")):
         if pattern.fullmatch(text):

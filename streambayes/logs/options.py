@@ -23,7 +23,7 @@ class LogOptions:
     encoding: str = "utf-8-sig"
     decimal: str | None = None
     time_format: str | None = None
-    """In `strptime` codes, for the whole time or for its date alone."""
+    """In `strptime` codes, for the whole time or for its date alone; or spreadsheet, or epoch."""
     base64: bool | None = None
     """Whether a table's `payload` column is base64. None judges by the first rows."""
     base_topic: str = "homeassistant"

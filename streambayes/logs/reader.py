@@ -41,6 +41,8 @@ def read_logs(
     def advance(count: int) -> None:
         nonlocal done
         done += count
+        if on_progress:
+            on_progress(done, total)
 
     def read_in_turn(files: list[Path]) -> Batches:
         for file in files:
@@ -48,12 +50,8 @@ def read_logs(
                 yield from read_source(source)
 
     for batch in merge_logs([read_in_turn(log) for log in _group_recordings(files)]):
-        if on_progress:
-            on_progress(done, total)
         for start in range(0, len(batch), BATCH_MESSAGES):
             yield from report_bad_lines(batch[start : start + BATCH_MESSAGES], on_problem)
-    if on_progress:
-        on_progress(done, total)
 
 
 def _files_at(path: Path) -> list[Path]:

@@ -1,6 +1,8 @@
 """Splitting CSV into rows that know their line numbers."""
 
 import csv
+import re
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,11 +17,31 @@ if TYPE_CHECKING:
 # The limit is global to the process, and by default below the size of a payload.
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
 
+_UNDECODED = re.compile(r"[\udc80-\udcff]")
+
 
 class Rows(NamedTuple):
-    cells: list[list[str]]
+    """The cells are in one flat list: a list for each row keeps the garbage collector busy."""
+
+    cells: list[str]
+    ends: list[int]
+    """Where each row's cells end."""
     lines: Sequence[int]
     bad_lines: list[Message]
+
+    def start_of(self, index: int) -> int:
+        return self.ends[index - 1] if index else 0
+
+    def row(self, index: int) -> list[str]:
+        return self.cells[self.start_of(index) : self.ends[index]]
+
+    def rows_with(self, cell: str) -> Iterator[int]:
+        position = 0
+        with suppress(ValueError):
+            while True:
+                index = bisect_right(self.ends, self.cells.index(cell, position))
+                yield index
+                position = self.ends[index]
 
 
 def split_rows(source: Source, chunks: Chunks, delimiter: str, first_line: int) -> Iterator[Rows]:
@@ -44,40 +66,40 @@ class _Splitter:
         self._next_line = 1
 
     def split(self, data: bytes, lines: range, skip: int) -> Rows:
-        bad_lines = []
-        try:
-            texts = data.decode().split("\n")[skip:-1]
-        except UnicodeDecodeError:
-            texts = []
-            for line, raw in zip(lines[skip:], data.split(b"\n")[skip:], strict=False):
-                try:
-                    texts.append(raw.decode())
-                except UnicodeDecodeError:
-                    texts.append("")
-                    reason = not_text(self._source.options)
-                    bad_lines.append(bad_line(self._source.name, line, reason))
         self._next_line = lines.stop
         if not self._open_row:
-            with suppress(csv.Error):
-                cells = list(self._reader(texts))
-                if len(cells) == len(texts):
-                    return Rows(cells, lines[skip:], bad_lines)
-        return self._split_each([text + "\n" for text in texts], bad_lines, more=True)
+            with suppress(csv.Error, UnicodeDecodeError):
+                texts = data.decode().split("\n")[skip:-1]
+                cells: list[str] = []
+                ends = list(map(len, map(cells.__iadd__, self._reader(texts))))
+                if len(ends) == len(texts):
+                    return Rows(cells, ends, lines[skip:], [])
+        texts = data.decode(errors="surrogateescape").split("\n")[skip:-1]
+        return self._split_each([text + "\n" for text in texts], more=True)
 
     def finish(self) -> Rows:
-        return self._split_each([], [], more=False)
+        return self._split_each([], more=False)
 
-    def _split_each(self, texts: list[str], bad_lines: list[Message], *, more: bool) -> Rows:
+    def _split_each(self, texts: list[str], *, more: bool) -> Rows:
+        is_still_open = bool(self._open_row) and not any('"' in text for text in texts)
         texts, self._open_row = self._open_row + texts, []
+        if is_still_open and more and sum(map(len, texts)) < MAX_LINE_BYTES:
+            self._open_row = texts
+            return Rows([], [], [], [])
         first_line = self._next_line - len(texts)
-        cells, lines, done = [], [], 0
+        cells, ends, lines, bad_lines, done = [], [], [], [], 0
         while done < len(texts):
             start = done
             reader = self._reader(map(texts.__getitem__, range(start, len(texts))))
             try:
                 for row in reader:
-                    cells.append(row)
-                    lines.append(first_line + done)
+                    if _UNDECODED.search("".join(row)):
+                        reason = not_text(self._source.options)
+                        bad_lines.append(bad_line(self._source.name, first_line + done, reason))
+                    else:
+                        cells += row
+                        ends.append(len(cells))
+                        lines.append(first_line + done)
                     done = start + reader.line_num
             except csv.Error as error:
                 is_open = "end of data" in str(error)
@@ -88,7 +110,7 @@ class _Splitter:
                 reason = "a quote is never closed" if is_open else f"not a CSV row: {error}"
                 bad_lines.append(bad_line(self._source.name, first_line + done, reason))
                 done += 1
-        return Rows(cells, lines, bad_lines)
+        return Rows(cells, ends, lines, bad_lines)
 
     def _reader(self, texts: Iterator[str] | list[str]) -> "Reader":
         return csv.reader(texts, delimiter=self._delimiter, skipinitialspace=True, strict=True)

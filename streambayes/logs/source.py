@@ -19,7 +19,7 @@ STDIN = Path("-")
 MAX_LINE_BYTES = 8 * MAX_PAYLOAD_BYTES
 """JSON spends up to six bytes on each byte of a payload."""
 TOO_LONG = f"longer than the limit of {MAX_LINE_BYTES >> 20} MiB"
-CHUNK_BYTES = 1 << 18
+CHUNK_BYTES = 1 << 17
 
 
 class Chunk(NamedTuple):

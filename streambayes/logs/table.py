@@ -51,7 +51,8 @@ class Table:
                 self._respell = choose_respelling(list(filter(None, sample)), options.time_format)
             except LogError as error:
                 raise LogError(f"column {brief(roles.time[0])}: {error}") from None
-        self._mark = options.decimal or ("." if roles.is_history or roles.is_influx else None)
+        is_as_exported = delimiter == "," and (roles.is_history or roles.is_influx)
+        self._mark = options.decimal or ("." if is_as_exported else None)
         if delimiter and not self._mark and not roles.payload:
             cells = (c[:_SAMPLE_ROWS] for n, c in first.columns.items() if n not in roles.time)
             self._mark = find_decimal_mark(chain.from_iterable(cells))
@@ -65,7 +66,7 @@ class Table:
         stamps = self._raw_times(block.columns)
         if self._delimiter is None and None in stamps:
             stamps = ["" if stamp is None else stamp for stamp in stamps]
-        return self._stamps.read(list(map(self._respell, stamps)) if self._respell else stamps)
+        return self._stamps.read(self._respell(stamps) if self._respell else stamps)
 
     def messages(self, block: Block) -> list[Message]:
         columns, lines, roles = block.columns, block.lines, self.roles

@@ -15,11 +15,11 @@ STAMP = rb"(?:\d{9,19}+(?:\.\d++)?|\d{4}-\d\d-\d\d[T ]\d\d:[\d:.+Z-]++)"
 
 # Nothing marks where a topic with spaces ends, so these rules are tried in turn.
 _TOPIC = rb"""[^ \n]++(?:
-      (?=\ [{\["] | \ [^ \n]*+\n | \n)                        # JSON follows, or one word at most
+      (?=\ [{\["] | \ [^ \n]*+\ *+\n | \n)                     # JSON follows, or one word at most
     | (?:\ [^ \n]++){1,12}?(?=\ (?:[{"]|\[.*\]\n))            # the words up to the JSON
     | (?:(?:\ [^ \n/]++){0,6}\ (?![\d/]++\ )[^ \n/]*+/[^ \n]*+(?=\ )){0,12}  # further levels
       (?:\ [^ \n\d+-][^ \n]*+(?:\ [^ \n]++){0,6}?             # and the words up to a reading
-        (?=\ (?:[-+]?[\d.]++|(?i:on|off|true|false|online|offline|\(null\))|)\n))?
+        (?=\ (?:[-+]?[\d.]++|(?i:on|off|true|false|online|offline|\(null\)))\ *+\n))?
 )"""
 
 
@@ -94,7 +94,7 @@ class _Parser:
                 if height > 1:
                     payloads[index] = self._trim(payloads[index], lines[index], bad_lines)
         if b"(null)" in data:
-            payloads = [b"" if payload == b"(null)" else payload for payload in payloads]
+            payloads = [b"" if payload.rstrip() == b"(null)" else payload for payload in payloads]
         topics = b"\n".join([topic for _, topic, _ in found]).decode(errors="replace").split("\n")
         times, faults = self._stamps.read([stamp.decode() or None for stamp, _, _ in found])
         messages = list(
@@ -108,7 +108,7 @@ class _Parser:
         """Lines after a whole JSON value are strays, not more of the payload."""
         head, _, rest = payload.partition(b"\n")
         if not _is_json(head):
-            return payload.rstrip(b"\n")
+            return payload.rstrip()
         bad_lines += self._strays(rest, line + 1)
         return head
 
