@@ -21,7 +21,7 @@ _TIMED_LINE = re.compile(STAMP + rb" (?![AP]M\b|UTC\b|[+-]\d)[^\s,;|][^\s,]*(?: 
 _VERBOSE_LINE = re.compile(
     rb'(?=[^ ]*[A-Za-z])(?:[^\s,;"]*/[^\s,"]* |[^\s,;"|]+ (?:[{\[]|[^\s,;|]+\s*$))'
 )
-_RECORDER_TAIL = re.compile(r"[012],(?:True|False|[01]),\d{9,}[.\d]*,[-+.\de]+", re.IGNORECASE)
+_RECORDER_TAIL = re.compile(r"[012],(?:True|False),\d{9,}[.\d]*,[-+.\de]+", re.IGNORECASE)
 _TABLE_NAME = re.compile(r"\.[ct]sv(?:\.gz)?$", re.IGNORECASE)
 
 
@@ -88,6 +88,7 @@ def _detect(name: str, sample: bytes) -> str:
 
 def _is_recorder(sample: bytes) -> bool:
     rows = csv.reader(sample.decode(errors="replace").lstrip().split("\n", 1000)[:-1])
+    fits: list[bool] = []
     with suppress(csv.Error):
-        return _RECORDER_TAIL.fullmatch(",".join(next(rows, [])[2:])) is not None
-    return False
+        fits.extend(bool(_RECORDER_TAIL.fullmatch(",".join(row[2:]))) for row in rows if row)
+    return 2 * sum(fits) > len(fits)

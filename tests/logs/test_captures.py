@@ -111,6 +111,11 @@ def test_python_mqtt_recorder(read, encoded):
     assert result.column("arrival") == [NOON + 1, NOON]
 
 
+def test_a_recorder_log_with_a_torn_first_line(read):
+    result = read("se,1772366400.0,0.5\n" + "a/b,1,0,False,1772366401.0,0.5\n" * 2)
+    assert (result.bad_lines, result.column("line")) == ([1], [2, 3])
+
+
 def test_a_truncated_gzip_keeps_what_it_has(read):
     whole = gzip.compress(b"".join(b'{"topic":"a","payload":"%d"}\n' % n for n in range(20_000)))
     assert len(read(whole).messages) == 20_000
