@@ -26,3 +26,7 @@ def shown_key(key: str) -> str:
 def check_size(key: str) -> None:
     if len(key) > MAX_KEY_BYTES // 4 and len(shown_key(key).encode()) > MAX_KEY_BYTES:
         raise Rejected(f"the key {brief(key)} is longer than {MAX_KEY_BYTES} bytes")
+
+
+def is_well_formed(key: str) -> bool:
+    return _UNSAFE.search(key.replace("/", "").replace("%", "")) is None

@@ -1,0 +1,51 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import os
+import sys
+
+import typer
+
+from streambayes.cli import checking, live, offline, state
+from streambayes.errors import StreambayesError
+
+app = typer.Typer(
+    help="Live, exact Bayesian beliefs about whatever talks MQTT.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would print local variables, passwords among them
+    rich_markup_mode=None,
+)
+app.command()(live.demo)
+app.command()(live.run)
+app.command()(offline.replay)
+app.command()(offline.simulate)
+app.command()(checking.check)
+app.command()(state.show)
+app.command()(state.reset)
+app.command()(state.export)
+app.command("import")(state.import_)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"streambayes {version('streambayes')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(False, "--version", callback=_print_version, is_eager=True),
+) -> None:
+    pass
+
+
+def main() -> None:
+    # Our matrices are tiny, and BLAS's thread pool only slows the start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="streambayes")
+    except StreambayesError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)

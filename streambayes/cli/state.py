@@ -1,0 +1,149 @@
+"""Commands on stored beliefs. All of them work while the service runs."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streambayes.cli.common import ConfigArgument, OutputOption, StoreOption, load, open_output, say
+from streambayes.errors import StreambayesError, UsageError
+
+if TYPE_CHECKING:
+    from streambayes.config import Config
+    from streambayes.store.beliefs import StoredBeliefs
+
+BeliefArgument = Annotated[str | None, typer.Argument(metavar="[BELIEF]", show_default=False)]
+KeyArgument = Annotated[str | None, typer.Argument(metavar="[KEY]", show_default=False)]
+
+_CHUNK = 10_000
+
+
+@contextmanager
+def _opened(
+    config: "Config", path: Path, writes: bool, create: bool = False
+) -> Iterator["StoredBeliefs"]:
+    from streambayes.store.beliefs import StoredBeliefs
+    from streambayes.store.database import Database
+
+    with Database(config.store, create) as database, database.transaction(writes):
+        yield StoredBeliefs(database, path)
+
+
+def _chosen(name: str | None, known: list[str]) -> list[str]:
+    from streambayes.settings import suggest
+
+    if name is not None and name not in known:
+        raise UsageError(f"unknown belief {name!r}; {suggest(name, dict.fromkeys(known))}")
+    return list(dict.fromkeys(known)) if name is None else [name]
+
+
+def _stored_key(stored: "StoredBeliefs", name: str, key: str) -> str:
+    """A key may be typed as records show it, or as it stands in its topic."""
+    from streambayes.inputs.keys import shown_key
+
+    keys = stored.keys(name)
+    matches = [key] if key in keys else [each for each in keys if shown_key(each) == key]
+    if len(matches) > 1:
+        raise UsageError(f"{key!r} could be any of: {', '.join(matches)}")
+    if not matches:
+        raise StreambayesError(f"{name} has no key {key!r}")
+    return matches[0]
+
+
+def show(
+    config: ConfigArgument,
+    belief: BeliefArgument = None,
+    key: KeyArgument = None,
+    store: StoreOption = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Records as JSON Lines.")] = False,
+) -> None:
+    """Show stored beliefs."""
+    from streambayes.cli.tables import print_records
+    from streambayes.engine.fleet import Fleet
+
+    settings = load(config, store)
+    with _opened(settings, config, writes=False) as stored:
+        for name in _chosen(belief, list(settings.beliefs)):
+            fleet = Fleet(name, settings.beliefs[name])
+            state = stored.load(name, fleet.model, key and _stored_key(stored, name, key))
+            if not as_json:
+                print_records(fleet, state.keys, state.rows)
+            for start in range(0, len(state.keys) if as_json else 0, _CHUNK):
+                chunk = slice(start, start + _CHUNK)
+                lines = fleet.records(state.keys[chunk], state.rows[chunk]).encode()
+                sys.stdout.buffer.write(b"\n".join(lines) + b"\n")
+        absent = [name for name in stored.names() if name not in settings.beliefs]
+        if belief is None and (kept := [name for name in absent if stored.keys(name)]):
+            say(f"also stored, and not in the config: {', '.join(kept)}")
+
+
+def reset(
+    config: ConfigArgument,
+    belief: BeliefArgument = None,
+    key: KeyArgument = None,
+    store: StoreOption = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every belief.")] = False,
+    remove: Annotated[
+        bool, typer.Option("--remove", help="Delete the keys and clear their topics.")
+    ] = False,
+) -> None:
+    """Return a key, or a whole belief, to the prior."""
+    from streambayes.service.publisher import clearing_messages
+    from streambayes.store.delivery import StoredDelivery
+
+    if everything == (belief is not None):
+        raise UsageError("name the BELIEF to reset, or give --all")
+    settings = load(config, store)
+    done = []
+    with _opened(settings, config, writes=True) as stored:
+        for name in _chosen(belief, [*settings.beliefs, *stored.names()]):
+            keys = stored.keys(name) if key is None else [_stored_key(stored, name, key)]
+            stored.reset(name, None if key is None else keys, remove)
+            if remove and keys:
+                cleared = clearing_messages(settings.output, name, keys)
+                StoredDelivery(stored.database).add_to_outbox(cleared)
+            done.append(f"{name}: {'removed' if remove else 'reset'} {len(keys)} keys")
+    say("\n".join(done))
+
+
+def export(
+    config: ConfigArgument,
+    belief: BeliefArgument = None,
+    store: StoreOption = None,
+    output: OutputOption = None,
+) -> None:
+    """Write stored beliefs as JSON Lines, as a backup."""
+    from streambayes.store.transfer import export_lines
+
+    settings = load(config, store)
+    if output is not None and output.resolve() == settings.store.resolve():
+        raise UsageError("-o names the store itself")
+    models = {name: each.model for name, each in settings.beliefs.items()}
+    with open_output(output) as file, _opened(settings, config, writes=False) as stored:
+        file.writelines(export_lines(stored, models, _chosen(belief, stored.names())))
+
+
+def import_(
+    config: ConfigArgument,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="What `export` wrote, or -.")],
+    store: StoreOption = None,
+) -> None:
+    """Restore exported beliefs. The keys in the file replace those in the store."""
+    from streambayes.store.transfer import import_belief, read_export
+
+    settings = load(config, store)
+    try:
+        with nullcontext(sys.stdin.buffer) if str(file) == "-" else file.open("rb") as lines:
+            exported = read_export(lines, str(file))
+    except OSError as error:
+        raise UsageError(f"{file}: {error.strerror}") from None
+    done = []
+    with _opened(settings, config, writes=True, create=True) as stored:
+        for name, belief in exported.beliefs.items():
+            model = settings.beliefs[name].model if name in settings.beliefs else None
+            replaced = import_belief(stored, name, belief, model)
+            done.append(f"{name}: imported {len(belief.rows)} keys, {replaced} in place of others")
+    say("\n".join(done))

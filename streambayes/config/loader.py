@@ -1,0 +1,161 @@
+"""Reading a config file, with errors that give the line, the field and what would be right."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML, MappingNode, SequenceNode
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from streambayes.config.schema import Config
+from streambayes.errors import ConfigError, brief
+
+MAX_BYTES = 4 << 20
+MAX_NESTING = 64
+MAX_VALUES = 1_000_000  # after aliases are expanded
+_SHOWN_ERRORS = 10
+
+_VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}")
+_SECRET_FIELDS = {"password", "key_password", "token", "url", "broker"}
+_PLAIN_WORDS = {
+    "missing": "is required",
+    "model_type": "must be a block of `key: value` settings",
+    "dict_type": "must be a block of `name: value` entries",
+    "float_type": "must be a number",
+    "float_parsing": "must be a number, with a point for decimals",
+    "string_type": "must be text; a value that starts with { needs quotes",
+}
+
+Place = Sequence[str | int]
+
+
+class _Constructor(SafeConstructor):
+    def integer_as_written(self, node: Any) -> Any:
+        """007 may be a name or a password. As text it still serves where a number is wanted."""
+        return int(node.value) if re.fullmatch(r"0|-?[1-9]\d{0,99}", node.value) else node.value
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:int", _Constructor.integer_as_written)
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", _Constructor.construct_yaml_str)
+
+
+def _yaml() -> YAML:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
+    return yaml
+
+
+def load_config(path: str | Path) -> Config:
+    return ConfigFile(Path(path)).load()
+
+
+class ConfigFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._values = 0
+        self._root: Any = None
+        try:
+            with path.open(encoding="utf-8-sig") as file:
+                self._text = file.read(MAX_BYTES + 1)
+        except OSError as error:
+            raise ConfigError(f"{path}: {error.strerror}") from None
+        except UnicodeDecodeError:
+            raise ConfigError(f"{path}: the file is not UTF-8 text; save it as UTF-8") from None
+        if len(self._text) > MAX_BYTES:
+            raise ConfigError(f"{path}: a config is at most {MAX_BYTES >> 20} MB")
+
+    def load(self) -> Config:
+        data = self._expand(self._parse(), ())
+        if not isinstance(data, dict):
+            raise ConfigError(f"{self.path}:1: expected `beliefs:` and other settings")
+        data.setdefault("store", self.path.with_suffix(".db").name)
+        try:
+            return Config.model_validate(data, context={"folder": self.path.parent})
+        except ValidationError as error:
+            problems = [self._explain(problem) for problem in error.errors()[:_SHOWN_ERRORS]]
+            raise ConfigError("\n".join(problems)) from None
+
+    def at(self, place: Place, reason: str) -> str:
+        """A message about a field, led by its file and line."""
+        field = ".".join(map(str, place))
+        return f"{self.path}:{self._line_of(place)}: {field + ': ' if field else ''}{reason}"
+
+    def _parse(self) -> Any:
+        try:
+            return _yaml().load(self._text)
+        except MarkedYAMLError as error:
+            raise ConfigError(self._explain_syntax(error)) from None
+        except RecursionError:
+            raise ConfigError(f"{self.path}: nested more than {MAX_NESTING} deep") from None
+        except (YAMLError, TypeError, ValueError) as error:
+            raise ConfigError(f"{self.path}: not valid YAML: {error}".splitlines()[0]) from None
+
+    def _expand(self, value: Any, place: tuple[str | int, ...]) -> Any:
+        """Put environment variables into text. They are never read as YAML themselves."""
+        self._values += 1
+        if len(place) > MAX_NESTING or self._values > MAX_VALUES:
+            limits = f"{MAX_NESTING} levels and {MAX_VALUES:,} values"
+            raise ConfigError(f"{self.path}: a config has at most {limits}")
+        if isinstance(value, dict):
+            return {key: self._expand(item, (*place, key)) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._expand(item, (*place, index)) for index, item in enumerate(value)]
+
+        def substitute(variable: re.Match[str]) -> str:
+            if variable[1] is None:
+                return "${"
+            found = os.environ.get(variable[1], variable[2])
+            if found is None:
+                raise ConfigError(self.at(place, f"the variable {variable[1]} is not set"))
+            return found or variable[2] or ""
+
+        return _VARIABLE.sub(substitute, value) if isinstance(value, str) else value
+
+    def _explain(self, problem: ErrorDetails) -> str:
+        place = [step for step in problem["loc"] if step != "[key]"]
+        reason = _PLAIN_WORDS.get(problem["type"]) or problem["msg"]
+        if problem["type"] == "below":
+            place += problem["ctx"]["path"]
+        elif problem["type"] == "value_error":
+            reason = reason.removeprefix("Value error, ")
+        elif problem["type"] != "missing":
+            reason = re.sub(r"^\w+ should", "should", reason).replace(" after validation", "")
+            reason = re.sub(r"\d{20,}", lambda huge: f"{float(huge[0]):g}", reason)
+            if _SECRET_FIELDS.isdisjoint(place[-1:]) and not isinstance(problem["input"], dict):
+                reason += f" (found {brief(problem['input'])})"
+        return self.at(place, reason)
+
+    def _explain_syntax(self, error: MarkedYAMLError) -> str:
+        mark = error.problem_mark or error.context_mark
+        line = [*self._text.split("\n"), ""][mark.line]
+        # The line itself is not shown, and neither are a repeated key's values: think passwords.
+        reason = str(error.problem or error.context).split(" with value ")[0]
+        if re.search("password|token", line) and "duplicate" not in reason:
+            reason = "cannot read this line; put the secret in quotes"
+        elif "\t" in line:
+            reason += "; indent with spaces, not tabs"
+        elif re.search(r"[^\s\"']\{|\}[^\s,}\"']|\{\w+#?\}|\[\d+\]", line):
+            reason += '; put quotes around a value that holds { or [, like "plant/{line}/ok"'
+        elif error.context_mark and error.context_mark.line != mark.line:
+            reason += f" ({error.context}, from line {error.context_mark.line + 1})"
+        return f"{self.path}:{mark.line + 1}: not valid YAML: {reason}"
+
+    def _line_of(self, place: Place) -> int:
+        """The line of the deepest part of a place that the file has."""
+        node = self._root = self._root or _yaml().compose(self._text)
+        line = 0
+        for step in place:
+            if isinstance(node, MappingNode):
+                entry = next((pair for pair in node.value if pair[0].value == str(step)), None)
+                if entry is None:
+                    break
+                line, node = entry[0].start_mark.line, entry[1]
+            elif isinstance(node, SequenceNode) and step in range(len(node.value)):
+                node = node.value[int(step)]
+                line = node.start_mark.line
+        return line + 1

@@ -1,0 +1,58 @@
+"""The top level of a config file."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, Field, model_validator
+
+from streambayes.config.network import BrokerSettings, HttpSettings
+from streambayes.config.output import OutputSettings
+from streambayes.engine.engine import Engine
+from streambayes.engine.settings import BeliefSettings
+from streambayes.settings import ConfigPath, Label, Settings, problem_at
+
+
+def _topic_level(name: str) -> str:
+    if not re.fullmatch(r"\w[\w .-]{0,127}", name):
+        raise ValueError("a belief's name is a topic level: use letters, digits, _ . - and spaces")
+    return name
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(
+            f"unknown time zone {name!r}: write it like Europe/Berlin or UTC"
+        ) from None
+    return name
+
+
+class Config(Settings):
+    broker: BrokerSettings = BrokerSettings()
+    store: ConfigPath = Path("beliefs.db")
+    timezone: Annotated[str, AfterValidator(_known_zone)] | None = None
+    output: OutputSettings = OutputSettings()
+    http: HttpSettings = HttpSettings()
+    beliefs: Annotated[
+        dict[Annotated[Label, AfterValidator(_topic_level)], BeliefSettings], Field(min_length=1)
+    ]
+
+    @model_validator(mode="after")
+    def _no_feedback(self) -> Self:
+        for name, belief in self.beliefs.items():
+            for input_name, source in belief.all_inputs().items():
+                pattern = source.pattern
+                if self.output.is_own(pattern.example(dict.fromkeys(pattern.captures, "any"))):
+                    place = ("inputs", input_name) if input_name else ("input",)
+                    reason = "this is the service's own output, which it never reads"
+                    raise problem_at(reason, "beliefs", name, *place, "topic")
+        return self
+
+    def zone(self) -> ZoneInfo | None:
+        return ZoneInfo(self.timezone) if self.timezone else None
+
+    def engine(self, tracks_changes: bool = False) -> Engine:
+        return Engine(self.beliefs, self.zone(), self.output.is_own, tracks_changes)

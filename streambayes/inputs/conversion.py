@@ -1,0 +1,68 @@
+"""From what a device reports to what a model takes: words, units, ranges and thresholds."""
+
+import math
+from typing import Any
+
+from streambayes.errors import Rejected, brief
+from streambayes.inputs.settings import Input, Range
+from streambayes.values import COUNT, NUMBER, Trials, ValueKind, as_text, is_missing, plain
+
+
+class Conversion:
+    """`measure` comes before a counter's increase is taken, and `decide` after."""
+
+    def __init__(self, settings: Input, kind: ValueKind) -> None:
+        self._settings = settings
+        self._map = {plain(word): value for word, value in settings.map.items()}
+        self._numeric = settings.is_numeric()
+        self._scale, self._offset = settings.scale, settings.offset
+        valid = settings.valid or Range()
+        self._min, self._max = valid.min, valid.max
+        self._above = -math.inf if settings.above is None else settings.above
+        self._below = math.inf if settings.below is None else settings.below
+        self._threshold = settings.has_threshold()
+        self._whole = kind in (COUNT, Trials()) and not self._threshold
+        self._default, self._contains = settings.default, settings.contains
+        self.measures = bool(
+            self._map or self._numeric or self._contains or self._default is not None
+        )
+        self.decides = self._threshold or (self._whole and self._numeric)
+
+    def measure(self, raw: Any) -> Any:
+        """The reading in the user's own terms; None if it is missing."""
+        if raw is None:
+            raw = self._default
+        if self._contains is not None:
+            return self._holds(raw)
+        if type(raw) is list:
+            return list(map(self.measure, raw))
+        if self._map and raw is not None and type(raw) is not dict:
+            raw = self._map.get(plain(raw if type(raw) is str else as_text(raw)), raw)
+        if not self._numeric or (number := NUMBER.parse(raw)) is None:
+            return None if self._numeric else raw
+        number = number * self._scale + self._offset
+        if not self._min <= number <= self._max:
+            raise Rejected(f"{number:g} is outside the valid range {self._min:g} to {self._max:g}")
+        return number
+
+    def decide(self, number: Any) -> Any:
+        if number is None:
+            return None
+        if type(number) is list:
+            return list(map(self.decide, number))
+        if self._threshold:
+            return int(self._above < number < self._below)
+        # 0.29 * 100 is 28.999999999999996, and is meant as a count.
+        return round(number) if abs(number - round(number)) < 1e-6 else number
+
+    def _holds(self, items: Any) -> int | None:
+        if type(items) is list:
+            return int(
+                any(
+                    type(item) not in (list, dict, type(None)) and as_text(item) == self._contains
+                    for item in items
+                )
+            )
+        if is_missing(items):
+            return None
+        raise Rejected(f"{brief(items)} is not a list")

@@ -1,0 +1,87 @@
+"""Paths into a JSON payload."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+_STEP = re.compile(r"""\[(-?\d+)\]|\["([^"]*)"\]|\['([^']*)'\]|(?:^|\.)([^.\[]+)""")
+_FROM_ROOT = re.compile(r"\$(?:\.|(?=\[)|$)")
+
+Getter = Callable[[Any], Any]
+
+
+class JsonPath:
+    """`a.b[0].c`. `.` is the value itself, and `$.` starts at the payload even under `each`.
+
+    >>> JsonPath("SDS.PM2.5").get({"SDS": {"PM2.5": 7}})
+    7
+    """
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        root = _FROM_ROOT.match(text)
+        self.from_root = root is not None
+        self._rest = (text[root.end() :] if root else text).removeprefix(".")
+        self.steps = _parse(self._rest)
+        self.get: Getter = self._get_field if self.steps == [self._rest] else self._get_nested
+        """The value at the path, or None where it is absent."""
+
+    def _get_field(self, document: Any) -> Any:
+        return document.get(self._rest) if type(document) is dict else _find(document, self.steps)
+
+    def _get_nested(self, document: Any) -> Any:
+        value = document
+        try:
+            for step in self.steps:
+                if type(value) is str:
+                    return None
+                value = value[step]
+        except (KeyError, IndexError, TypeError):
+            if type(document) is dict and self._rest in document:  # a column such as "T [C]"
+                return document[self._rest]
+            return _find(document, self.steps)
+        return value
+
+    def put(self, document: Any, value: Any) -> Any:
+        """The document with `value` at this path. None stands for an empty document."""
+        return _put(document, self.steps, value)
+
+
+def _parse(text: str) -> list[str | int]:
+    steps: list[str | int] = []
+    position = 0
+    while position < len(text):
+        step = _STEP.match(text, position)
+        if step is None:
+            return [text]  # not path syntax, so a field's own name
+        steps.append(int(step[1]) if step[1] else step[2] or step[3] or step[4] or "")
+        position = step.end()
+    return steps
+
+
+def _find(value: Any, steps: list[str | int]) -> Any:
+    """The lenient lookup: a field's name may hold dots, and `.0` may index a list."""
+    if not steps:
+        return value
+    if type(value) is list and re.fullmatch(r"-?\d+", str(steps[0])):
+        index = int(steps[0])
+        return _find(value[index], steps[1:]) if -len(value) <= index < len(value) else None
+    if type(value) is dict:
+        for count in range(1, len(steps) + 1):
+            name = ".".join(map(str, steps[:count]))
+            if name in value and (found := _find(value[name], steps[count:])) is not None:
+                return found
+    return None
+
+
+def _put(document: Any, steps: list[str | int], value: Any) -> Any:
+    if not steps:
+        return value
+    step = steps[0]
+    if isinstance(step, int):
+        items = list(document or [])
+        items += [None] * (max(step + 1, -step) - len(items))
+        items[step] = _put(items[step], steps[1:], value)
+        return items
+    fields = dict(document or {})
+    return fields | {step: _put(fields.get(step), steps[1:], value)}

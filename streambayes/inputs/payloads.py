@@ -1,0 +1,76 @@
+"""From a payload's bytes to a value, within stated limits."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from streambayes.errors import Rejected, brief
+from streambayes.message import MAX_PAYLOAD_BYTES
+from streambayes.values import is_missing
+
+MAX_NESTING = 64
+
+_decode = msgspec.json.Decoder().decode
+# Firmware and Python both print a failed reading as a bare nan, which JSON forbids.
+_STRING_OR_NAN = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|-?\bnan\b', re.IGNORECASE | re.DOTALL)
+_TOO_DEEP = f"the payload is nested more than {MAX_NESTING} deep"
+
+
+def check_size(payload: bytes) -> None:
+    if len(payload) > MAX_PAYLOAD_BYTES:
+        raise Rejected("the payload is larger than the limit of 1 MB")
+
+
+def decode_json(payload: bytes | dict[str, Any]) -> Any:
+    """The JSON document, or None if the payload only says that there is no reading."""
+    if not isinstance(payload, bytes):
+        return payload
+    large = len(payload) > 2 * MAX_NESTING
+    if large:
+        check_size(payload)
+    try:
+        document = _decode(payload)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        document = _decode_untidy(payload)
+    if large and payload.count(b"[") + payload.count(b"{") > MAX_NESTING:
+        _check_nesting(document)
+    return document
+
+
+def decode_bare(payload: bytes | dict[str, Any]) -> Any:
+    """A payload that is itself the value. Words and numbers stay text, so `007` can be a label."""
+    if not isinstance(payload, bytes):
+        return payload.get("", payload)  # a table's row names its main column ""
+    text = _text(payload).strip()
+    return decode_json(payload) if text.startswith(("{", "[", '"')) else text
+
+
+def _text(payload: bytes) -> str:
+    check_size(payload)
+    try:
+        return payload.decode().removeprefix("\ufeff")
+    except UnicodeDecodeError:
+        raise Rejected(f"the payload {brief(payload, 20)} is not UTF-8 text") from None
+
+
+def _decode_untidy(payload: bytes) -> Any:
+    text = _text(payload).rstrip("\0")  # C strings are often sent with their terminator
+    if is_missing(text):
+        return None
+    try:
+        return _decode(_STRING_OR_NAN.sub(lambda found: found[1] or b"null", text.encode()))
+    except RecursionError:
+        raise Rejected(_TOO_DEEP) from None
+    except msgspec.DecodeError as error:
+        raise Rejected(f"the payload {brief(text)} is not JSON ({error})") from None
+
+
+def _check_nesting(document: Any) -> None:
+    level = [document]
+    for _ in range(MAX_NESTING + 1):
+        level = [value for value in level if type(value) in (dict, list)]
+        if not level:
+            return
+        level = [x for value in level for x in (value.values() if type(value) is dict else value)]
+    raise Rejected(_TOO_DEEP)

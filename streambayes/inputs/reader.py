@@ -1,0 +1,121 @@
+"""Finding readings in a message. Nothing here depends on earlier readings."""
+
+import math
+from collections.abc import Callable, Sequence
+from datetime import tzinfo
+from typing import Any
+
+from streambayes.errors import Rejected, brief
+from streambayes.inputs import senml
+from streambayes.inputs.keys import encode_part
+from streambayes.inputs.memory import Memory
+from streambayes.inputs.paths import Getter, JsonPath
+from streambayes.inputs.payloads import decode_bare, decode_json
+from streambayes.inputs.settings import Input, Scalar
+from streambayes.inputs.topics import TopicPattern
+from streambayes.message import Message
+from streambayes.times import parse_time
+from streambayes.values import as_text, is_missing
+
+
+def _spellings(values: Sequence[Scalar]) -> frozenset[object]:
+    """Every form in which a payload or a table may give one of these values."""
+    texts = [as_text(value) for value in values if value is not None]
+    numbers = [int(text) for text in texts if text.isdecimal() and text == str(int(text))]
+    return frozenset([*values, *texts, *numbers])
+
+
+class Reader:
+    """One input's paths, compiled. An item is a payload, or one of its readings under `each`."""
+
+    def __init__(
+        self, settings: Input, features: Sequence[str], zone: tzinfo | None, memory: Memory
+    ) -> None:
+        self.settings = settings
+        self._zone = zone
+        self._root: Any = None
+        self._excluded = [TopicPattern(text) for text in settings.exclude]
+        self.where = [(self._getter(p), _spellings(values)) for p, values in settings.where.items()]
+        self.key_parts = list(map(self._getter, settings.key_paths()))
+        self.features = list(map(self._getter, features))
+        self.time = self._getter(path) if (path := settings.time_path()) else None
+        self.id = self._getter(settings.id) if settings.id else None
+
+        values = list(map(self._getter, settings.value_paths()))
+        self.value: Getter | None = values[0] if values else None
+        if len(values) > 1:
+            self.value = lambda item: [get(item) for get in values]
+        structured = self.where or self.key_parts or self.features or self.time or self.id
+        self.decode = decode_json if values or structured else decode_bare
+
+        self.side_topics: list[TopicPattern] = []
+        """Topics that carry no readings but are needed to understand them."""
+        self.split: Callable[[Message], Sequence[Any]] | None = None
+        """How a message becomes several items, if it does."""
+        if settings.format == "sparkplug":
+            from streambayes.inputs.sparkplug import Sparkplug, birth_topics
+
+            self.split = Sparkplug(memory).readings
+            self.side_topics = birth_topics(settings.pattern)
+        elif settings.format == "senml":
+            self.split = lambda message: senml.readings(
+                decode_json(message.payload), message.arrival
+            )
+        elif settings.each is not None:
+            self._each = JsonPath(settings.each).get
+            self.split = self._items
+
+    def _getter(self, text: str) -> Getter:
+        path = JsonPath(text)
+        if path.from_root and self.settings.each is not None:
+            return lambda item: path.get(self._root)
+        return path.get
+
+    def _items(self, message: Message) -> Sequence[Any]:
+        self._root = decode_json(message.payload)
+        items = self._each(self._root)
+        if type(items) is list:
+            return items or [None]
+        if is_missing(items):
+            return [None]
+        raise Rejected(f"{self.settings.each} is {brief(items)}, not an array of readings")
+
+    def topic_key(self, topic: str) -> str | None:
+        """The key's parts from a topic, or None if this input does not read it."""
+        key = self.settings.pattern.key(topic)
+        if key is None and self.side_topics:
+            return "" if any(side.key(topic) is not None for side in self.side_topics) else None
+        if self._excluded and any(other.key(topic) is not None for other in self._excluded):
+            return None
+        return key
+
+    def wanted(self, item: Any) -> bool:
+        for get, allowed in self.where:
+            found = get(item)
+            try:
+                if found not in allowed and (
+                    type(found) is not str or found.strip() not in allowed
+                ):
+                    return False
+            except TypeError:  # a list or an object, which equals no word
+                return False
+        return True
+
+    def full_key(self, topic_key: str, item: Any) -> str | None:
+        """The topic's parts and then the payload's; None if one of those is absent."""
+        parts = [topic_key] if self.settings.pattern.captures else []
+        for get in self.key_parts:
+            found = get(item)
+            if found is None or not (text := as_text(found)):
+                return None
+            parts.append(encode_part(text))
+        return "/".join(parts)
+
+    def stamp(self, raw: Any, near: float) -> float:
+        """The event's own time, or NaN if the device gave none."""
+        try:
+            return parse_time(raw, self._zone, near)
+        except Rejected:
+            if is_missing(raw):
+                return math.nan
+            raise

@@ -1,0 +1,92 @@
+"""The rules that tell a new reading from one that was already counted."""
+
+from collections import deque
+from typing import Any
+
+from streambayes.errors import Rejected, brief
+from streambayes.inputs.memory import ID, LAST, TOTAL, Entry, Memory
+from streambayes.inputs.settings import Input
+from streambayes.values import as_text
+
+MAX_IDS = 500_000
+MAX_ID_LENGTH = 256
+_DAY = 86_400.0
+_RESET_BELOW = 0.9  # a smaller dip is a meter's jitter, and counting it would add the whole total
+
+
+class SeenIds:
+    """A belief's recent event ids, for each key, bounded in both age and number."""
+
+    def __init__(self, memory: Memory, window: float) -> None:
+        self._memory, self._window = memory, window
+        ids = (entry for entry in memory.entries if entry[0] == ID)
+        self._oldest_first: deque[Entry] = deque(sorted(ids, key=memory.entries.__getitem__))
+
+    def is_repeat(self, key: str, raw_id: Any, arrival: float) -> bool:
+        """Note an id. An event without one is never a repeat."""
+        if raw_id is None or not (text := as_text(raw_id)):
+            return False
+        if len(text) > MAX_ID_LENGTH:
+            raise Rejected(f"the id {brief(text)} is longer than {MAX_ID_LENGTH} characters")
+        entries, queue = self._memory.entries, self._oldest_first
+        now = arrival if arrival == arrival else 0.0  # in an untimed log no id grows old
+        while queue and entries[queue[0]] < now - self._window:
+            self._memory.drop(queue.popleft())
+        entry = (ID, key, text)
+        if entry in entries:
+            return True
+        self._memory.put(entry, now)
+        queue.append(entry)
+        if len(queue) > MAX_IDS:
+            self._memory.drop(queue.popleft())
+        return False
+
+
+class Repeats:
+    """`changes_only`, `repeat_window` and `counter` for one input."""
+
+    def __init__(self, name: str, settings: Input, memory: Memory) -> None:
+        self._memory = memory
+        self._always, self._window = settings.changes_only, settings.repeat_window or 0.0
+        self.compares = self._always or bool(self._window)
+        # Named by what was read, so that an edited config never subtracts one field from another.
+        self._detail = f"{name} {settings.value_paths()} {settings.scale} {settings.offset}"
+
+    def is_repeat(self, key: str, value: Any, time: float) -> bool:
+        """Whether the value is the key's last one again. The window opens at the copy we kept."""
+        entry = (LAST, key, self._detail)
+        last = self._memory.get(entry)
+        seen, then = last or (None, None)
+        recent = then is not None and abs(time - then) <= self._window
+        if seen == value and (self._always or recent):
+            return True
+        self._memory.put(entry, (value, time))
+        return False
+
+    def has_total(self, key: str) -> bool:
+        return (TOTAL, key, self._detail) in self._memory.entries
+
+    def increase(self, key: str, totals: list[float], time: float) -> list[float] | None:
+        """What running totals gained since the last reading; None for a first or stale one."""
+        if min(totals) < 0:
+            raise Rejected(f"a counter cannot be negative, and this one reads {min(totals):g}")
+        entry = (TOTAL, key, self._detail)
+        last = self._memory.get(entry)
+        gains = None
+        if last is not None and len(last[0]) == len(totals):
+            before, then = last
+            gains = [total - old for total, old in zip(totals, before, strict=True)]
+            if min(gains) < 0:
+                overtaken = then is not None and then - _DAY < time < then
+                was_reset = any(
+                    t < _RESET_BELOW * old for t, old in zip(totals, before, strict=True)
+                )
+                if overtaken or not was_reset:
+                    return None
+                gains = totals
+        self._memory.put(entry, (totals, time))
+        return gains
+
+    def forget(self, key: str) -> None:
+        for kind in (LAST, TOTAL):
+            self._memory.drop((kind, key, self._detail))

@@ -1,0 +1,117 @@
+"""The `input` block: where a belief's observations come from, and how to read them."""
+
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from streambayes.inputs.topics import TopicPattern
+from streambayes.settings import Duration, Label, OneOrMore, Real, Settings, problem_at
+
+Scalar = bool | int | float | str | None
+
+
+def _valid_pattern(text: str) -> str:
+    return TopicPattern(text).text
+
+
+def _from_pair(bounds: Any) -> Any:
+    pair = isinstance(bounds, list) and len(bounds) == 2
+    return {"min": bounds[0], "max": bounds[1]} if pair else bounds
+
+
+def _scalar(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        raise ValueError("must be a word, a number or null")
+    return value if isinstance(value, Scalar) else str(value)  # YAML makes dates of some words
+
+
+Topic = Annotated[str, AfterValidator(_valid_pattern)]
+Word = Annotated[Scalar, BeforeValidator(_scalar)]
+Path = Annotated[Label, Field(max_length=1024)]
+
+
+class Range(Settings):
+    min: Real = -1e100
+    max: Real = 1e100
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min > self.max:
+            raise ValueError("min is above max")
+        return self
+
+
+class Input(Settings):
+    topic: Topic
+    exclude: OneOrMore[Topic] = Field(default_factory=list)
+    format: Literal["json", "senml", "sparkplug"] = "json"
+    each: Path | None = None
+    where: dict[Path, OneOrMore[Word]] = Field(default_factory=dict)
+    key: OneOrMore[Path] | None = None
+    value: OneOrMore[Path] | None = None
+    time: Path | None = None
+
+    default: Word = None
+    map: dict[Label, Word] = Field(default_factory=dict)
+    contains: Label | None = None
+    scale: Real = 1.0
+    offset: Real = 0.0
+    valid: Annotated[Range, BeforeValidator(_from_pair)] | None = None
+    above: Real | None = None
+    below: Real | None = None
+
+    id: Path | None = None
+    id_window: Duration = 86_400.0
+    changes_only: bool = False
+    repeat_window: Duration | None = None
+    counter: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_topic(cls, settings: Any) -> Any:
+        return {"topic": settings} if isinstance(settings, str) else settings
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.value == []:
+            raise problem_at("give at least one path", "value")
+        if self.scale == 0:
+            raise problem_at("a scale of 0 would erase every reading", "scale")
+        if self.above is not None and self.below is not None and self.above >= self.below:
+            raise problem_at(f"no number is above {self.above:g} and below this", "below")
+        if self.format != "json" and self.each is not None:
+            raise problem_at(f"{self.format} payloads are already split into readings", "each")
+        if self.format == "sparkplug":
+            if not self.pattern.filter.startswith("spBv1.0/"):
+                raise problem_at("Sparkplug topics start with spBv1.0/", "topic")
+            if find_spec("google") is None or find_spec("google.protobuf") is None:
+                raise problem_at("needs the extra: pip install '.[sparkplug]'", "format")
+        return self
+
+    @cached_property
+    def pattern(self) -> TopicPattern:
+        return TopicPattern(self.topic)
+
+    # SenML and Sparkplug readings are objects of name, value and time, so those are the defaults.
+
+    def key_paths(self) -> list[str]:
+        if self.key is not None:
+            return self.key
+        one_name = len(self.where.get("name", ())) == 1
+        return [] if self.format == "json" or one_name else ["name"]
+
+    def value_paths(self) -> list[str]:
+        return self.value or ([] if self.format == "json" else ["value"])
+
+    def time_path(self) -> str | None:
+        return self.time or (None if self.format == "json" else "time")
+
+    def has_threshold(self) -> bool:
+        return self.above is not None or self.below is not None
+
+    def is_numeric(self) -> bool:
+        """Whether a reading must be a number before it becomes the model's value."""
+        converted = (self.scale, self.offset, self.valid) != (1, 0, None)
+        return converted or self.counter or self.has_threshold()

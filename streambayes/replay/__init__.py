@@ -1,0 +1,1 @@
+"""The engine over logs, and logs drawn from a config."""

@@ -1,0 +1,75 @@
+"""The service's health and its Prometheus metrics."""
+
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from streambayes.engine.batch import BELIEF_OUTCOMES, OUTCOMES
+from streambayes.service.service import Service
+
+_COMMIT_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
+
+
+class Monitor(Collector):
+    """Reads the service's own counts when asked, so that it adds no work to an event."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        ProcessCollector(registry=self._registry)
+        service.on_commit = Histogram(
+            "streambayes_commit_seconds",
+            "Time to store a batch",
+            buckets=_COMMIT_BUCKETS,
+            registry=self._registry,
+        ).observe
+
+    def problems(self) -> list[str]:
+        sender = self._service.publisher.sender
+        checks = {
+            "not subscribed to the broker": not self._service.consumer.subscribed,
+            "not connected to publish": not sender.connected,
+            "the broker refuses what we publish": sender.refusing,
+        }
+        return [problem for problem, found in checks.items() if found]
+
+    def metrics(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        service = self._service
+        consumer, sender = service.consumer, service.publisher.sender
+        events = CounterMetricFamily(
+            "streambayes_events", "Observations by outcome", labels=["belief", "outcome"]
+        )
+        keys = GaugeMetricFamily("streambayes_keys", "Keys held", labels=["belief"])
+        unread = service.tally()
+        for name, feed in service.engine.feeds.items():
+            keys.add_metric([name], len(feed.fleet.rows))
+            unread.subtract(feed.tally)
+            for outcome in BELIEF_OUTCOMES:
+                events.add_metric([name, outcome], feed.tally[outcome])
+        for outcome in OUTCOMES:
+            if unread[outcome] or outcome not in BELIEF_OUTCOMES:
+                events.add_metric(["", outcome], unread[outcome])
+        yield from (events, keys)
+
+        reconnects = sum(max(side.dialer.connections - 1, 0) for side in (consumer, sender))
+        for name, meaning, count in (
+            ("reconnects", "Connections made again", reconnects),
+            ("session_gaps", "Times the broker lost our session", consumer.session.gaps),
+            ("published", "Messages that the broker accepted", sender.sent),
+            ("publish_refusals", "Messages that the broker refused", sender.refused),
+        ):
+            yield CounterMetricFamily(f"streambayes_{name}", meaning, count)
+        for name, meaning, value in (
+            ("up", "1 when healthy", not self.problems()),
+            ("lag_seconds", "From a message's arrival to its commit", service.lag),
+            ("queued_messages", "Messages waiting to be applied", len(consumer.inbox)),
+            ("unconfirmed_messages", "Messages waiting for the broker", sender.unconfirmed()),
+            ("journal_entries", "Acks that the broker may not have read", len(consumer.journal)),
+        ):
+            yield GaugeMetricFamily(f"streambayes_{name}", meaning, value)

@@ -1,0 +1,80 @@
+"""The service as a process: its store, embedded broker, HTTP listener and signals."""
+
+import asyncio
+import contextlib
+import gc
+import signal
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+
+import structlog
+
+from streambayes.config import Config
+from streambayes.errors import StreambayesError
+from streambayes.mqtt.embedded import embedded_broker
+from streambayes.service.monitoring import Monitor
+from streambayes.service.service import Service, prepared_engine
+from streambayes.store.database import Database
+from streambayes.web.server import serve_http
+
+log = structlog.get_logger()
+
+
+@contextlib.asynccontextmanager
+async def open_service(config: Config, config_path: Path | str) -> AsyncIterator[Service]:
+    """A service that is ready to `run`, with everything around it started."""
+    async with contextlib.AsyncExitStack() as stack:
+        database = stack.enter_context(Database(config.store, create=True, exclusive=True))
+        service = Service(config, database, config_path)
+        if config.broker.url is None:
+            stack.enter_context(embedded_broker(*config.broker.listen))
+            log.info("started the embedded broker", url=f"mqtt://{config.broker.listen}")
+        if config.http.listen is not None:
+            await stack.enter_async_context(serve_http(config.http, Monitor(service)))
+        gc.freeze()  # what start-up made lives for good, so the collector need not walk it
+        yield service
+
+
+async def run_service(load: Callable[[], Config], config_path: Path) -> None:
+    """Run until SIGTERM or SIGINT. SIGHUP loads the config again."""
+    loop = asyncio.get_running_loop()
+    hangup, stop = asyncio.Event(), asyncio.Event()
+    loop.add_signal_handler(signal.SIGHUP, hangup.set)
+    for signal_number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(signal_number, stop.set)
+    async with open_service(load(), config_path) as service:
+        log.info("starting", store=str(service.config.store), beliefs=len(service.engine.feeds))
+        stopper = asyncio.create_task(stop.wait())
+        stopper.add_done_callback(lambda _: service.stop())
+        reloader = asyncio.create_task(_reload_on(hangup, service, load))
+        try:
+            await service.run()
+        finally:
+            stopper.cancel()
+            reloader.cancel()
+            log.info("stopped", **service.tally().shown())
+
+
+async def _reload_on(hangup: asyncio.Event, service: Service, load: Callable[[], Config]) -> None:
+    while True:
+        await hangup.wait()
+        hangup.clear()
+        try:
+            config = _reloadable(service.config, await asyncio.to_thread(load))
+            service.reconfigure(config, await asyncio.to_thread(prepared_engine, config))
+        except StreambayesError as error:
+            log.error("the new config is refused, and the old one runs on", reason=str(error))
+            service.on_edit = hangup.set  # `reset` may be the user's answer to this
+        else:
+            log.info("reloaded the config", beliefs=len(config.beliefs))
+            service.on_edit = lambda: None
+
+
+def _reloadable(running: Config, new: Config) -> Config:
+    """The new config, with the running values of what only a restart can change."""
+    fixed = {name: getattr(running, name) for name in ("broker", "store", "http")}
+    if running.output.model_dump(exclude={"every"}) != new.output.model_dump(exclude={"every"}):
+        fixed["output"] = running.output
+    if changed := [name for name, value in fixed.items() if getattr(new, name) != value]:
+        log.warning("these settings take effect only after a restart", settings=changed)
+    return new.model_copy(update=fixed)

@@ -1,0 +1,195 @@
+"""What goes out, and when: records, the status, and reports of rejected messages."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+
+import msgspec
+import structlog
+
+from streambayes.config.output import OutputSettings
+from streambayes.engine.batch import Batch
+from streambayes.engine.fleet import Fleet
+from streambayes.engine.records import Records
+from streambayes.message import Message
+from streambayes.mqtt.connection import Will
+from streambayes.mqtt.dialer import Dialer
+from streambayes.mqtt.endpoint import Endpoint
+from streambayes.mqtt.sender import Outgoing, Sender
+from streambayes.service.throttle import Throttle
+from streambayes.store.delivery import Published
+
+log = structlog.get_logger()
+
+QUIET_RATE, QUIET_BURST = 1000, 1000
+"""Up to this many events a second, each gets its own record."""
+HOLD_SECONDS = 0.25
+"""Under load, how long a changed key waits for more changes."""
+_HELD_KEYS = 4000  # more than this could not be sent in the rest of the half second
+_CHUNK = 250  # records encoded at a time
+_MAX_UNCONFIRMED = 2000
+
+
+def record_messages(output: OutputSettings, records: Records) -> list[Published]:
+    templates = output.templates()
+    parts = records.split_predictions() if len(templates) > 1 else (records,)
+    return [
+        message
+        for template, part in zip(templates, parts, strict=True)
+        for message in zip(
+            output.topics(template, part.belief, part.keys), part.encode(), strict=True
+        )
+    ]
+
+
+def clearing_messages(output: OutputSettings, belief: str, keys: Sequence[str]) -> list[Published]:
+    """An empty retained message removes a topic from the broker."""
+    templates = output.templates()
+    return [(topic, b"") for each in templates for topic in output.topics(each, belief, keys)]
+
+
+class Publisher:
+    """Publishes only committed states: the service never yields between update and commit."""
+
+    def __init__(
+        self, endpoint: Endpoint, client_id: str, output: OutputSettings, wake: Callable[[], None]
+    ) -> None:
+        self.output = output
+        self.fleets: Mapping[str, Fleet] = {}
+        self.waiting: dict[int, int] = {}
+        """Outbox tickets, with how many of their messages are unconfirmed."""
+        self.confirmed: list[int] = []
+        will = Will(output.status_topic, b"offline", output.qos, output.retain)
+        self.sender = Sender(Dialer(endpoint, client_id, will=will))
+        self.sender.on_connected = self._on_connected
+        self.sender.on_done = self._on_done
+        self.sender.on_refused = self._on_refused
+        self.sender.on_room = lambda: wake() if self.sender.unconfirmed() < _CHUNK else None
+        self._wake = wake
+        self._status: bytes | None = None
+        self._held: dict[str, dict[str, None]] = {}
+        self._held_since = 0.0
+        self._due: dict[str, dict[str, None]] = {}
+        self._catching_up: dict[str, Iterator[str]] = {}
+        self._quiet = Throttle(QUIET_RATE, QUIET_BURST)
+        self._error_topic, self._error_log = Throttle(10, 20), Throttle(0.2, 10)
+
+    def has_room(self) -> bool:
+        """With `every: event` records cannot be merged, so a slow broker must slow the intake."""
+        return self.output.every == "latest" or self.sender.unconfirmed() < _MAX_UNCONFIRMED
+
+    def is_behind(self) -> bool:
+        return self.sender.connected and bool(self._due)
+
+    def is_quiet(self, events: int) -> bool:
+        backlog = self._held or self._due or self.sender.unconfirmed() > QUIET_BURST
+        return not backlog and self.sender.connected and self._quiet.available() >= events
+
+    def messages_for(self, batch: Batch) -> list[Published]:
+        return [m for u in batch.updates for m in record_messages(self.output, u.records())]
+
+    def send_from_outbox(self, ticket: int, messages: Sequence[Published]) -> None:
+        self.waiting[ticket] = len(messages)
+        self._send(messages, ticket)
+
+    def offer(self, batch: Batch) -> None:
+        """Publish each event if the stream is quiet, or else each key's latest in a moment."""
+        if batch.traced and self._quiet.allows(batch.event_count()):
+            self._send(self.messages_for(batch))
+            return
+        if batch.updates and not self._held:
+            self._held_since = time.monotonic()
+        for update in batch.updates:
+            self._held.setdefault(update.fleet.name, {}).update(dict.fromkeys(update.keys))
+
+    def refresh(self, belief: str, keys: Iterable[str]) -> None:
+        """Publish these keys as they are now."""
+        self._due.setdefault(belief, {}).update(dict.fromkeys(keys))
+
+    def catch_up(self, belief: str) -> None:
+        """Publish every key, whenever there is nothing more urgent."""
+        self._catching_up[belief] = iter(list(self.fleets[belief].rows))
+
+    def pump(self, flush: bool = False) -> None:
+        """Encode and send what is due, as far as the broker keeps up."""
+        overdue = time.monotonic() - self._held_since >= HOLD_SECONDS
+        if self._held and (flush or overdue or sum(map(len, self._held.values())) > _HELD_KEYS):
+            for belief, keys in self._held.items():
+                self.refresh(belief, keys)
+            self._held = {}
+        while self.sender.connected and self.sender.unconfirmed() < _CHUNK:
+            if self._due:
+                belief, due = next(iter(self._due.items()))
+                chunk = list(islice(due, _CHUNK))
+                for key in chunk:
+                    del due[key]
+                # To the back of the line, so that one large belief cannot starve the others.
+                del self._due[belief]
+                if due:
+                    self._due[belief] = due
+            elif self._catching_up and not flush:
+                belief, rest = next(iter(self._catching_up.items()))
+                if len(chunk := list(islice(rest, _CHUNK))) < _CHUNK:
+                    del self._catching_up[belief]
+            else:
+                return
+            fleet = self.fleets.get(belief)
+            if fleet is not None and (chunk := [key for key in chunk if key in fleet.rows]):
+                self._send(record_messages(self.output, fleet.records(chunk)))
+
+    async def work_off(self, patience: float, seconds: float, flush: bool = False) -> None:
+        """Give what is due the whole processor, for a bounded time."""
+        deadline = time.monotonic() + seconds
+        self.pump(flush)
+        while self.sender.connected and (self._due or (flush and self.sender.unconfirmed())):
+            before = self.sender.sent + self.sender.refused
+            await self.sender.drain(
+                _CHUNK // 2 if self._due else 0, patience, deadline - time.monotonic()
+            )
+            if self.sender.sent + self.sender.refused == before or time.monotonic() >= deadline:
+                return
+            self.pump(flush)
+
+    def set_status(self, online: bool) -> None:
+        status = b"online" if online else b"offline"
+        if self.sender.connected and status != self._status and (online or self._status):
+            self._status = status
+            self._send([(self.output.status_topic, status)])
+
+    def report(self, batch: Batch, messages: Sequence[Message]) -> None:
+        for index, belief, reason in batch.rejections:
+            report = {"belief": belief, "topic": messages[index].topic[:500], "reason": reason}
+            if self._error_log.allows():
+                log.warning("rejected", **report, not_shown=self._error_log.take_refused())
+            if (
+                self.sender.connected
+                and self.sender.unconfirmed() < 2 * _MAX_UNCONFIRMED
+                and self._error_topic.allows()
+            ):
+                payload = msgspec.json.encode(
+                    report | {"suppressed": self._error_topic.take_refused()}
+                )
+                self.sender.send([Outgoing(self.output.errors_topic, payload, self.output.qos)])
+
+    def _send(self, messages: Iterable[Published], ticket: int = 0) -> None:
+        qos, retain = self.output.qos, self.output.retain
+        self.sender.send(
+            [Outgoing(topic, payload, qos, retain, ticket) for topic, payload in messages]
+        )
+
+    def _on_connected(self) -> None:
+        # A crash may have cost us records, and the broker its retained ones.
+        self._status = None
+        for belief in self.fleets:
+            self.catch_up(belief)
+        self._wake()
+
+    def _on_done(self, ticket: int) -> None:
+        self.waiting[ticket] -= 1
+        if not self.waiting[ticket]:
+            del self.waiting[ticket]
+            self.confirmed.append(ticket)
+
+    def _on_refused(self, topic: str, reason: str) -> None:
+        if self._error_log.allows():
+            log.error("the broker refused to publish", topic=topic, reason=reason)

@@ -1,0 +1,247 @@
+"""The one owner of the order: update, commit, ack, publish."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import structlog
+
+from streambayes.config import Config
+from streambayes.engine.batch import Tally
+from streambayes.engine.engine import Engine
+from streambayes.mqtt.consumer import Consumer, Session
+from streambayes.service.publisher import Publisher, clearing_messages
+from streambayes.store.beliefs import StoredBeliefs
+from streambayes.store.database import Database, StoreBusy
+from streambayes.store.delivery import Published, StoredDelivery
+
+log = structlog.get_logger()
+
+TICK_SECONDS = 0.05
+_STOP_SECONDS = 5.0
+
+
+def prepared_engine(config: Config) -> Engine:
+    """An engine whose kernels are compiled."""
+    engine = config.engine(tracks_changes=True)
+    for feed in engine.feeds.values():
+        feed.fleet.warm_up()
+    return engine
+
+
+class Service:
+    def __init__(self, config: Config, database: Database, config_path: Path | str) -> None:
+        self.config = config
+        self.lag = 0.0
+        """Seconds from the arrival of the last batch's first message to its commit."""
+        self.on_commit: Callable[[float], None] = lambda seconds: None
+        self.on_edit: Callable[[], None] = lambda: None
+        """Called when an edit to the store may have cleared the way for a refused config."""
+        self._database = database
+        self._beliefs = StoredBeliefs(database, config_path)
+        self._delivery = StoredDelivery(database)
+        self._wake = asyncio.Event()
+        self._stopping = self._ticked = False
+        self._next_sweep: dict[str, float] = {}
+        self._started = time.time()
+
+        self.engine = prepared_engine(config)
+        with database.transaction():
+            self._beliefs.restore(self.engine)
+            self._beliefs.take_edits()
+            session = self._delivery.open_session(config.broker.client_id)
+            journal = self._delivery.load_journal()
+            outbox = self._delivery.outbox(known=())
+        self.consumer = Consumer(
+            config.broker.endpoint(), session, journal, self._save_session, self._wake.set
+        )
+        # The embedded broker starts empty each time, which is no news.
+        self.consumer.expects_session = config.broker.url is not None
+        outlet = config.output.broker or config.broker
+        publisher_id = (config.output.broker and outlet.client_id) or f"{session.client_id}-out"
+        self.publisher = Publisher(outlet.endpoint(), publisher_id, config.output, self._wake.set)
+        self._install(self.engine)
+        self._send_outbox(outbox)
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._wake.set()
+
+    def tally(self) -> Tally:
+        tally = self.engine.tally()
+        tally["duplicate"] += self.consumer.redelivered
+        tally["dropped"] += self.consumer.dropped
+        return tally
+
+    async def run(self) -> None:
+        """Until `stop`. A fault that we cannot wait out is raised, with nothing more acked."""
+        reading = asyncio.create_task(self.consumer.run())
+        tasks = [reading, *map(asyncio.create_task, (self.publisher.sender.run(), self._tick()))]
+        for task in tasks:
+            task.add_done_callback(lambda _: self._wake.set())
+        try:
+            while not self._stopping:
+                await self._wake.wait()
+                self._wake.clear()
+                for task in tasks:
+                    if task.done():
+                        task.result()
+                await self._work()
+            await self._finish(reading)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _tick(self) -> None:
+        while True:
+            await asyncio.sleep(TICK_SECONDS)
+            self._ticked = True
+            self._wake.set()
+
+    async def _work(self) -> None:
+        consumer, publisher = self.consumer, self.publisher
+        publisher.set_status(consumer.subscribed)
+        takes = bool(consumer.inbox) and publisher.has_room()
+        ticked, self._ticked = self._ticked, False
+        with contextlib.suppress(StoreBusy):  # an import is under way; messages wait for it
+            if takes or ((ticked or consumer.journal.holds_acks()) and self._has_chores()):
+                self._step(takes)
+            if ticked:
+                self._expire_idle_keys()
+        if ticked:
+            consumer.tick()
+        publisher.pump()
+        if publisher.is_behind():
+            # A broker that answers at once gets most of our time; a distant one costs us little.
+            await publisher.work_off(patience=0.01, seconds=0.15)
+        await asyncio.sleep(0)
+
+    def _has_chores(self) -> bool:
+        if self.consumer.journal.has_changes() or self.publisher.confirmed:
+            return True
+        with self._database.transaction(writes=False):
+            return self._beliefs.has_edits()
+
+    @contextlib.contextmanager
+    def _committing(self) -> Iterator[list[Published]]:
+        """A transaction that stores the engine's changes, and any messages put in the list."""
+        lasting: list[Published] = []
+        with self._database.transaction():
+            if self.publisher.confirmed:
+                self._delivery.clear_from_outbox(self.publisher.confirmed)
+                self.publisher.confirmed.clear()
+            outbox = self._follow_edits()
+            yield lasting
+            began = time.perf_counter()
+            for name, changes in self.engine.take_changes().items():
+                self._beliefs.save(name, changes)
+            if self.consumer.journal.has_changes():
+                self._delivery.save_journal(self.consumer.journal.take_change())
+            if lasting:
+                outbox.append((self._delivery.add_to_outbox(lasting), lasting))
+        self.on_commit(time.perf_counter() - began)
+        self.consumer.acknowledge()
+        self._send_outbox(outbox)
+
+    def _step(self, takes: bool) -> None:
+        every_event = self.config.output.every == "event"
+        with self._committing() as lasting:
+            messages = self.consumer.take() if takes else []
+            batch = self.engine.process(
+                messages, every_event or self.publisher.is_quiet(len(messages))
+            )
+            if every_event:
+                lasting += self.publisher.messages_for(batch)
+        if not every_event:
+            self.publisher.offer(batch)
+        self.publisher.report(batch, messages)
+        self.lag = max(time.time() - messages[0].arrival, 0) if messages else 0.0
+
+    def _send_outbox(self, outbox: list[tuple[int, list[Published]]]) -> None:
+        for ticket, messages in outbox:
+            self.publisher.send_from_outbox(ticket, messages)
+
+    def _follow_edits(self) -> list[tuple[int, list[Published]]]:
+        """Take over what `reset` or `import` wrote, before any event is applied on top of it."""
+        edits = self._beliefs.take_edits()
+        if not edits:
+            return []
+        for name in {name for name, _ in edits} & self.engine.feeds.keys():
+            feed = self.engine.feeds[name]
+            feed.load(self._beliefs.adopt(name, feed.settings.model))
+            keys = [key for edited, key in edits if edited == name]
+            self.publisher.refresh(name, [key for key in keys if key is not None])
+            if None in keys:
+                self.publisher.catch_up(name)
+            log.info("loaded a belief that was edited in the store", belief=name)
+        self.on_edit()
+        return self._delivery.outbox(known=self.publisher.waiting)
+
+    def _expire_idle_keys(self) -> None:
+        now = time.time()
+        if not self.consumer.subscribed:
+            return
+        for name, due in self._next_sweep.items():
+            if now >= due:
+                with self._committing() as lasting:
+                    removed = self.engine.expire(name, now)
+                    lasting += clearing_messages(self.config.output, name, removed)
+                idle = self.config.beliefs[name].expire_idle or 0
+                self._next_sweep[name] = now + min(idle / 10, 600)
+
+    def _save_session(self, session: Session) -> None:
+        self._database.wait_at_most(None)
+        with self._database.transaction():
+            self._delivery.save_session(session)
+            if self.consumer.journal.has_changes():  # a lost session voids the journal
+                self._delivery.save_journal(self.consumer.journal.take_change())
+        self._database.wait_at_most(TICK_SECONDS)
+
+    def reconfigure(self, config: Config, engine: Engine) -> None:
+        """Swap in a new config and its prepared engine, or raise and keep the old."""
+        self._database.wait_at_most(None)
+        try:
+            with self._database.transaction():
+                self._beliefs.restore(engine)
+        finally:
+            self._database.wait_at_most(TICK_SECONDS)
+        engine.unread = self.engine.unread
+        for name, old in self.engine.feeds.items():
+            (engine.feeds[name].tally if name in engine.feeds else engine.unread).update(old.tally)
+        self.config, self.engine, self.publisher.output = config, engine, config.output
+        self._install(engine)
+        for name in engine.feeds:
+            self.publisher.catch_up(name)
+        self._wake.set()
+
+    def _install(self, engine: Engine) -> None:
+        self._database.wait_at_most(TICK_SECONDS)
+        for feed in engine.feeds.values():
+            feed.awake_since = self._started
+        self.publisher.fleets = {name: feed.fleet for name, feed in engine.feeds.items()}
+        self._next_sweep = {
+            n: 0.0 for n, belief in self.config.beliefs.items() if belief.expire_idle
+        }
+        self.consumer.subscribe(engine.router.subscriptions())
+
+    async def _finish(self, reading: asyncio.Task[None]) -> None:
+        """Count what has arrived, publish what has changed, and say that we are offline."""
+        self._database.wait_at_most(None)
+        deadline = time.monotonic() + _STOP_SECONDS
+        # The embedded broker's queue ends with us, so it is emptied first.
+        while self.config.broker.url is None and time.monotonic() < deadline:
+            await asyncio.sleep(TICK_SECONDS if not self.consumer.inbox else 0)
+            if not self.consumer.inbox:
+                break
+            self._step(takes=True)
+        self._step(takes=True)
+        reading.cancel()
+        await self.publisher.work_off(patience=1, seconds=_STOP_SECONDS, flush=True)
+        self.publisher.set_status(online=False)
+        await self.publisher.work_off(patience=1, seconds=1, flush=True)
+        self._step(takes=bool(self.consumer.inbox))
+        if not self.publisher.sender.unconfirmed():  # or else the will says it for us
+            self.publisher.sender.disconnect()

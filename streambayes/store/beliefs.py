@@ -1,0 +1,157 @@
+"""Beliefs in the store. Call these inside a transaction.
+
+A stored row is little-endian float64s and then their CRC-32. An empty one stands for the prior.
+"""
+
+import shlex
+import zlib
+from collections.abc import Sequence
+from itertools import repeat
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from streambayes.engine.engine import Engine
+from streambayes.engine.feed import Changes
+from streambayes.errors import ConfigError
+from streambayes.inputs.memory import ALIASES
+from streambayes.models.base import Model
+from streambayes.models.kernel import Floats
+from streambayes.models.sequence import EMPTY_HEADER
+from streambayes.store.database import Database
+from streambayes.store.layout import Layout
+
+_CRC_RESIDUE = 0x2144DF1C  # the CRC-32 of any bytes followed by their own
+
+
+class StoredBeliefs:
+    def __init__(self, database: Database, config_path: Path | str = "CONFIG") -> None:
+        self.database, self._sql = database, database.sql
+        self._config_path = config_path
+
+    def names(self) -> list[str]:
+        return [name for (name,) in self._sql.execute("SELECT name FROM beliefs ORDER BY id")]
+
+    def _id(self, name: str) -> int | None:
+        found = self._sql.execute("SELECT id FROM beliefs WHERE name = ?", (name,)).fetchone()
+        return found[0] if found else None
+
+    def keys(self, name: str) -> list[str]:
+        found = self._sql.execute("SELECT key FROM states WHERE belief = ?", (self._id(name),))
+        return [key for (key,) in found]
+
+    def layout(self, name: str) -> Layout | None:
+        """None if the belief holds no data, so that any model may take it over."""
+        found = self._sql.execute(
+            "SELECT layout FROM beliefs WHERE name = ? AND EXISTS "
+            "(SELECT 1 FROM states WHERE belief = id AND length(row))",
+            (name,),
+        ).fetchone()
+        return Layout(**self.database.decode(found[0])) if found else None
+
+    def set_layout(self, name: str, layout: Layout) -> None:
+        self._sql.execute(
+            "INSERT INTO beliefs (name, layout) VALUES (?, ?) "
+            "ON CONFLICT (name) DO UPDATE SET layout = excluded.layout",
+            (name, msgspec.json.encode(layout).decode()),
+        )
+
+    def read(self, name: str, layout: Layout, key: str | None = None) -> Changes:
+        """A belief's rows as they are stored, and unless one key is asked for, its memory."""
+        belief = self._id(name)
+        only = "" if key is None else " AND key = :key"
+        query = f"SELECT key, row FROM states WHERE belief = :belief{only}"
+        found = self._sql.execute(query, {"belief": belief, "key": key})
+        empty = np.zeros(len(layout.columns), "<f8")
+        empty[: len(EMPTY_HEADER)] = EMPTY_HEADER
+        prior, keys, numbers = empty.tobytes(), [], bytearray()
+        for stored_key, row in found:
+            sound = type(row) is bytes and len(row) == len(prior) + 4
+            if row and not (sound and zlib.crc32(row) == _CRC_RESIDUE):
+                raise self.database.damaged(f"the state of {name}/{stored_key} fails its checksum")
+            keys.append(stored_key)
+            numbers += row[:-4] or prior
+        stored = Changes(keys, np.frombuffer(numbers, "<f8").reshape(len(keys), len(empty)))
+        if key is None:
+            query = "SELECT kind, key, detail, value FROM memory WHERE belief = ?"
+            entries = self._sql.execute(query, (belief,))
+            stored.memory = {entry[:3]: self.database.decode(entry[3]) for entry in entries}
+        return stored
+
+    def load(self, name: str, model: Model, key: str | None = None) -> Changes:
+        """A belief's state, laid out for this model. Raises ConfigError if it cannot be."""
+        wanted = Layout.of(model)
+        layout = self.layout(name) or wanted
+        if conflict := layout.conflict(model):
+            config, store = map(shlex.quote, map(str, (self._config_path, self.database.path)))
+            raise ConfigError(
+                f"the stored state of {name!r} does not fit its model: {conflict}. Undo the edit, "
+                "rename the belief, or discard its data with:\n"
+                f"  streambayes reset {config} {shlex.quote(name)} --store {store}"
+            )
+        stored = self.read(name, layout, key)
+        stored.rows = layout.convert(stored.rows, wanted)
+        return stored
+
+    def adopt(self, name: str, model: Model) -> Changes:
+        """Load a belief, and from now on store it in this model's layout."""
+        before, stored = self.layout(name), self.load(name, model)
+        self.set_layout(name, Layout.of(model))
+        if before is not None and before.columns != Layout.of(model).columns:
+            self.save(name, Changes(stored.keys, stored.rows))
+        return stored
+
+    def restore(self, engine: Engine) -> None:
+        for name, feed in engine.feeds.items():
+            feed.load(self.adopt(name, feed.settings.model))
+
+    def save(self, name: str, changes: Changes) -> None:
+        belief, sql = self._id(name), self._sql
+        rows = zip(repeat(belief), changes.keys, _with_checksums(changes.rows))
+        sql.executemany("REPLACE INTO states VALUES (?, ?, ?)", rows)
+        if changes.removed:
+            gone = zip(repeat(belief), changes.removed)
+            sql.executemany("DELETE FROM states WHERE belief = ? AND key = ?", gone)
+        if changes.memory:
+            entries, encode = changes.memory.items(), msgspec.json.encode
+            sql.executemany(
+                "REPLACE INTO memory VALUES (?, ?, ?, ?, ?)",
+                ((belief, *entry, encode(value)) for entry, value in entries if value is not None),
+            )
+            sql.executemany(
+                "DELETE FROM memory WHERE belief = ? AND kind = ? AND key = ? AND detail = ?",
+                ((belief, *entry) for entry, value in entries if value is None),
+            )
+
+    def reset(self, name: str, keys: Sequence[str] | None, remove: bool = False) -> None:
+        """Return some keys, or all, to the prior. `remove` deletes them altogether."""
+        belief = self._id(name)
+        self._sql.execute("CREATE TEMP TABLE IF NOT EXISTS chosen (key TEXT PRIMARY KEY)")
+        self._sql.execute("DELETE FROM chosen")
+        self._sql.executemany("REPLACE INTO chosen VALUES (?)", zip(keys or ()))
+        where = "WHERE belief = ?" + ("" if keys is None else " AND key IN chosen")
+        action = "DELETE FROM states" if remove else "UPDATE states SET row = x''"
+        self._sql.execute(f"{action} {where}", (belief,))
+        # Aliases describe devices and not data, and only a device's next birth could restore them.
+        self._sql.execute(f"DELETE FROM memory {where} AND kind != ?", (belief, ALIASES))
+        self.note_edit(name, keys[0] if keys is not None and len(keys) == 1 else None)
+
+    def note_edit(self, name: str, key: str | None = None) -> None:
+        """Tell a running service to load this belief again."""
+        self._sql.execute("INSERT INTO edits VALUES (?, ?)", (name, key))
+
+    def has_edits(self) -> bool:
+        return self._sql.execute("SELECT 1 FROM edits").fetchone() is not None
+
+    def take_edits(self) -> list[tuple[str, str | None]]:
+        edits = self._sql.execute("SELECT DISTINCT belief, key FROM edits").fetchall()
+        if edits:
+            self._sql.execute("DELETE FROM edits")
+        return edits
+
+
+def _with_checksums(rows: Floats) -> list[bytes]:
+    data = np.ascontiguousarray(rows, "<f8")
+    blobs: list[bytes] = data.view(f"V{8 * rows.shape[1]}").ravel().tolist()
+    return [blob + zlib.crc32(blob).to_bytes(4, "little") for blob in blobs]

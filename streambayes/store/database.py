@@ -1,0 +1,170 @@
+"""Opening the store, its format, and its transactions."""
+
+import fcntl
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from streambayes.errors import StoreError
+
+FORMAT_VERSION = 1
+_APPLICATION_ID = 0x53426179  # "SBay"
+_WAIT_SECONDS = 60
+
+_SCHEMA = (
+    "CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID",
+    "CREATE TABLE beliefs (id INTEGER PRIMARY KEY, name TEXT UNIQUE NOT NULL, layout TEXT)",
+    """CREATE TABLE states (belief INTEGER, key TEXT, row BLOB NOT NULL,
+        PRIMARY KEY (belief, key)) WITHOUT ROWID""",
+    """CREATE TABLE memory (belief INTEGER, kind TEXT, key TEXT, detail TEXT, value BLOB NOT NULL,
+        PRIMARY KEY (belief, kind, key, detail)) WITHOUT ROWID""",
+    "CREATE TABLE journal (first INTEGER PRIMARY KEY, start INTEGER, receipts BLOB NOT NULL)",
+    "CREATE TABLE outbox (id INTEGER PRIMARY KEY, messages BLOB NOT NULL)",
+    "CREATE TABLE edits (belief TEXT NOT NULL, key TEXT)",
+    f"PRAGMA application_id = {_APPLICATION_ID}",
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+)
+
+
+class StoreBusy(StoreError):
+    """Another process is writing."""
+
+
+class Database:
+    """Every use goes through `transaction`, which turns SQLite's errors into ours."""
+
+    def __init__(self, path: Path, create: bool = False, exclusive: bool = False) -> None:
+        """`exclusive` refuses other exclusive users. Readers and edits still get in."""
+        self.path = path.resolve()
+        self._lock = None
+        if not create and not self.path.is_file():
+            raise StoreError(f"{path}: there is no store here yet; `streambayes run` makes one")
+        with self._explained():
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            if exclusive:
+                self._lock = _lock_file(self.path).open("a")
+                if not _try_lock(self._lock):
+                    self._lock.close()
+                    raise StoreError(f"{path}: another streambayes is already using this store")
+            self.sql = sqlite3.connect(self.path, timeout=_WAIT_SECONDS, isolation_level=None)
+        try:
+            with self._explained():
+                self._prepare(verify=exclusive)
+        except StoreError:
+            self.close()
+            raise
+
+    def _prepare(self, verify: bool) -> None:
+        # Nothing is written until the file is known to be ours and sound.
+        if not self._is_blank():
+            if self._pragma("application_id") != _APPLICATION_ID:
+                raise StoreError(f"{self.path}: this is not a streambayes store")
+            if (version := self._pragma("user_version")) > FORMAT_VERSION:
+                raise StoreError(
+                    f"{self.path}: its format is version {version}, and this streambayes reads up "
+                    f"to {FORMAT_VERSION}; upgrade streambayes"
+                )
+            if verify and (verdict := self._pragma("quick_check(1)")) != "ok":
+                raise self.damaged(verdict.splitlines()[-1])
+        self._pragma("journal_mode = WAL")
+        self.sql.execute("PRAGMA synchronous = FULL")
+        self.sql.execute("PRAGMA fullfsync = ON")  # macOS otherwise stops at the drive's cache
+        self.sql.execute(f"PRAGMA journal_size_limit = {64 << 20}")
+        if self._is_blank():
+            with self.transaction():
+                for statement in _SCHEMA if self._is_blank() else ():
+                    self.sql.execute(statement)
+
+    def _is_blank(self) -> bool:
+        return self.sql.execute("SELECT 1 FROM sqlite_master").fetchone() is None
+
+    def _pragma(self, text: str) -> Any:
+        return self.sql.execute(f"PRAGMA {text}").fetchone()[0]
+
+    def damaged(self, detail: str) -> StoreError:
+        return StoreError(
+            f"{self.path}: the store is damaged ({detail}). It was left as it is: restore a "
+            "backup, or move it aside to start again"
+        )
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            name = getattr(error, "sqlite_errorname", None) or ""
+            if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                raise self.damaged(str(error)) from None
+            if name.startswith("SQLITE_BUSY"):
+                raise StoreBusy(f"{self.path}: another process keeps the store locked") from None
+            hint = "; is the disk full?" if name.startswith("SQLITE_IOERR") else ""
+            raise StoreError(f"{self.path}: cannot use the store: {error}{hint}") from None
+        except OSError as error:
+            raise StoreError(f"{self.path}: cannot use the store: {error.strerror}") from None
+
+    @contextmanager
+    def transaction(self, writes: bool = True) -> Iterator[None]:
+        """All of it or none. A reader sees one moment, and does not hold up the service."""
+        with self._explained():
+            self.sql.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+        try:
+            with self._explained():
+                yield
+                self.sql.execute("COMMIT")
+        finally:
+            if self.sql.in_transaction:
+                self.sql.rollback()
+
+    def wait_at_most(self, seconds: float | None) -> None:
+        """How long a writer waits for another before StoreBusy. None is the default."""
+        self._pragma(f"busy_timeout = {int(1000 * (seconds or _WAIT_SECONDS))}")
+
+    def get(self, name: str) -> Any:
+        found = self.sql.execute("SELECT value FROM meta WHERE name = ?", (name,)).fetchone()
+        return found and self.decode(found[0])
+
+    def put(self, name: str, value: Any) -> None:
+        text = msgspec.json.encode(value).decode()
+        self.sql.execute("REPLACE INTO meta VALUES (?, ?)", (name, text))
+
+    def decode(self, text: str | bytes) -> Any:
+        try:
+            return msgspec.json.decode(text)
+        except (msgspec.DecodeError, UnicodeDecodeError, TypeError):
+            raise self.damaged("an entry is not JSON") from None
+
+    def close(self) -> None:
+        self.sql.close()
+        if self._lock is not None:
+            self._lock.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _lock_file(store: Path) -> Path:
+    return store.with_name(store.name + ".lock")
+
+
+def _try_lock(file: Any) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def is_in_use(store: Path) -> bool:
+    """Whether a service is running on a store."""
+    try:
+        with _lock_file(store).open() as file:
+            return not _try_lock(file)
+    except OSError:
+        return False

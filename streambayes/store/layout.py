@@ -1,0 +1,51 @@
+"""What stored rows mean, so that an edited config never misreads them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streambayes.models.base import Model
+from streambayes.models.kernel import Floats
+from streambayes.models.sequence import HEADER
+
+
+@dataclass(frozen=True)
+class Layout:
+    meaning: dict[str, Any]
+    columns: list[str]
+
+    @classmethod
+    def of(cls, model: Model) -> "Layout":
+        meaning = msgspec.json.decode(msgspec.json.encode(model.meaning()))
+        return cls(meaning, [*HEADER, *(f"state.{slot}" for slot in model.slots())])
+
+    def conflict(self, model: Model) -> str | None:
+        """Why rows with this layout cannot serve a model, if they cannot."""
+        wanted = Layout.of(model)
+        if wanted.meaning.get("type") != self.meaning.get("type"):
+            return f"it was learned by a {self.meaning.get('type')} model, not a {model.type} one"
+        lost = sorted(set(self.columns) - set(wanted.columns))
+        added = sorted(set(wanted.columns) - set(self.columns))
+        if lost:
+            return f"the model no longer has a place for {_sample(lost)}"
+        if added and not model.open_slots:
+            return f"it has no data for {_sample(added)}"
+        names = self.meaning | wanted.meaning
+        changed = [name for name in names if self.meaning.get(name) != wanted.meaning.get(name)]
+        return f"it was learned with other {', '.join(changed)}" if changed else None
+
+    def convert(self, rows: Floats, wanted: "Layout") -> Floats:
+        """Rows with their columns in another order. A new column has seen no data."""
+        if wanted.columns == self.columns:
+            return rows
+        position = {name: index for index, name in enumerate(wanted.columns)}
+        converted = np.zeros((len(rows), len(wanted.columns)))
+        converted[:, [position[name] for name in self.columns]] = rows
+        return converted
+
+
+def _sample(columns: list[str]) -> str:
+    shown = ", ".join(name.removeprefix("state.") for name in columns[:3])
+    return shown + (", ..." if len(columns) > 3 else "")

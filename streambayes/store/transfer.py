@@ -1,0 +1,151 @@
+"""Beliefs as JSON Lines, for backups and for moving them between stores."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+from streambayes.engine.feed import Changes
+from streambayes.errors import StoreError
+from streambayes.inputs.keys import is_well_formed
+from streambayes.inputs.memory import Entry
+from streambayes.models.base import Model
+from streambayes.models.sequence import STATE, N
+from streambayes.store.beliefs import StoredBeliefs
+from streambayes.store.database import FORMAT_VERSION
+from streambayes.store.layout import Layout
+
+
+class _Line(msgspec.Struct, tag_field="line", forbid_unknown_fields=True):
+    pass
+
+
+class _Start(_Line, tag="streambayes"):
+    version: int
+    logs: list[Any] = []
+    """The logs that `replay --store` has counted."""
+
+
+class _Belief(_Line, tag="belief"):
+    name: str
+    layout: Layout
+
+
+class _State(_Line, tag="state"):
+    key: str
+    row: list[float | Literal["-inf"] | None]
+
+
+class _Memory(_Line, tag="memory"):
+    entry: Entry
+    value: Any
+
+
+class _End(_Line, tag="end"):
+    """Its absence shows that a file was cut short."""
+
+
+_decode = msgspec.json.Decoder(_Start | _Belief | _State | _Memory | _End).decode
+
+
+def export_lines(
+    stored: StoredBeliefs, models: Mapping[str, Model], names: Iterable[str]
+) -> Iterator[bytes]:
+    for line in _lines(stored, models, names):
+        yield msgspec.json.encode(line) + b"\n"
+
+
+def _lines(
+    stored: StoredBeliefs, models: Mapping[str, Model], names: Iterable[str]
+) -> Iterator[_Line]:
+    yield _Start(FORMAT_VERSION, stored.database.get("logs") or [])
+    for name in names:
+        layout = stored.layout(name) or (Layout.of(models[name]) if name in models else None)
+        if layout is None:
+            continue
+        state = stored.read(name, layout)
+        yield _Belief(name, layout)
+        for key, row in zip(state.keys, state.rows, strict=True):
+            yield _State(key, ["-inf" if x == -math.inf else x for x in row.tolist()])
+        yield from (_Memory(entry, value) for entry, value in state.memory.items())
+    yield _End()
+
+
+@dataclass
+class ExportedBelief:
+    layout: Layout
+    rows: dict[str, np.ndarray[Any, Any]] = field(default_factory=dict)
+    memory: dict[Entry, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Export:
+    beliefs: dict[str, ExportedBelief]
+    logs: list[Any]
+
+
+def read_export(lines: Iterable[bytes], source: str) -> Export:
+    """Check the whole file before any of it is used."""
+    export, belief, line = None, None, None
+    for number, text in enumerate(lines, 1):
+        if not text.strip():
+            continue
+        try:
+            line = _decode(text.decode("utf-8-sig"))
+            if export is None:
+                export = Export({}, _checked_start(line).logs)
+            elif isinstance(line, _Belief):
+                belief = export.beliefs[line.name] = ExportedBelief(line.layout)
+            elif isinstance(line, _State) and belief is not None:
+                belief.rows[line.key] = _checked_row(line, belief.layout)
+            elif isinstance(line, _Memory) and belief is not None:
+                belief.memory[line.entry] = line.value
+            elif not isinstance(line, _End):
+                raise ValueError("this line is out of place")
+        except (ValueError, msgspec.DecodeError, RecursionError) as error:
+            raise StoreError(f"{source}:{number}: not a usable export: {error}") from None
+    if export is None or not isinstance(line, _End):
+        raise StoreError(f"{source}: the export is incomplete: its last line is missing")
+    return export
+
+
+def _checked_start(line: _Line) -> _Start:
+    if not isinstance(line, _Start):
+        raise ValueError("its first line is missing")
+    if line.version > FORMAT_VERSION:
+        raise ValueError(f"its format is version {line.version}; upgrade streambayes")
+    return line
+
+
+def _checked_row(line: _State, layout: Layout) -> np.ndarray[Any, Any]:
+    row = np.array([math.nan if x is None else float(x) for x in line.row])
+    if len(row) != len(layout.columns) or not row[N] >= 0 or np.isnan(row[STATE:]).any():
+        raise ValueError("the row does not fit its belief's columns")
+    if not is_well_formed(line.key):
+        raise ValueError("the key holds a character that a topic cannot")
+    return row
+
+
+def import_belief(
+    stored: StoredBeliefs, name: str, belief: ExportedBelief, model: Model | None
+) -> int:
+    """Replace the keys that the export has, leave the others, and return how many were replaced."""
+    layout = belief.layout
+    if model is not None:
+        if conflict := layout.conflict(model):
+            raise StoreError(f"the export of {name!r} does not fit the config's model: {conflict}")
+        stored.adopt(name, model)
+        layout = Layout.of(model)
+    elif stored.layout(name) in (None, layout):
+        stored.set_layout(name, layout)
+    else:
+        raise StoreError(f"{name!r} is stored under another model, and the config does not have it")
+    keys = list(belief.rows)
+    replaced = len(belief.rows.keys() & stored.keys(name))
+    stored.reset(name, keys)
+    rows = np.array(list(belief.rows.values())).reshape(len(keys), len(belief.layout.columns))
+    stored.save(name, Changes(keys, belief.layout.convert(rows, layout), memory=belief.memory))
+    return replaced

@@ -1,0 +1,40 @@
+import contextlib
+
+import pytest
+from hypothesis import settings
+
+from tests.support.clients import Client
+from tests.support.commands import Running, write
+from tests.support.mosquitto import Mosquitto
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def cleanup():
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def broker(tmp_path, cleanup):
+    return cleanup.enter_context(Mosquitto(tmp_path))
+
+
+@pytest.fixture
+def client(broker, cleanup):
+    """Publishes, and watches everything that the service does."""
+    return cleanup.enter_context(Client(broker.port, "streambayes/#"))
+
+
+@pytest.fixture
+def serve(tmp_path, cleanup):
+    """Start the service on a config's text."""
+
+    def start(text, *arguments, name="config.yaml", wait=True, **options):
+        service = Running(write(tmp_path / name, text), *arguments, **options)
+        cleanup.callback(service.kill)
+        return service.start(wait)
+
+    return start

@@ -1,0 +1,34 @@
+"""The engine in this process, for tests that need no broker."""
+
+import json
+import textwrap
+
+from ruamel.yaml import YAML
+
+from streambayes.config import Config
+from streambayes.message import Message
+from tests.support.commands import strict_json
+
+NOON = 1_772_366_400.0  # 2026-03-01T12:00:00Z
+
+
+def config_of(text):
+    return Config.model_validate(YAML(typ="safe").load(textwrap.dedent(text)))
+
+
+def engine_for(model="normal", timezone="UTC", belief=(), **input_settings):
+    """An engine with one belief, `b`, that reads the topic `t` unless told otherwise."""
+    settings = {"model": model, "input": {"topic": "t"} | input_settings, **dict(belief)}
+    return Config.model_validate({"timezone": timezone, "beliefs": {"b": settings}}).engine()
+
+
+def message(payload, topic="t", at=0.0, retained=False):
+    """`at` is in seconds after NOON."""
+    text = payload if isinstance(payload, str | bytes) else json.dumps(payload)
+    return Message(topic, text.encode() if isinstance(text, str) else text, NOON + at, retained)
+
+
+def feed(engine, *messages):
+    """The records and the reasons for rejections. A bare payload goes to the topic `t`."""
+    batch = engine.process([m if isinstance(m, Message) else message(m) for m in messages], True)
+    return list(map(strict_json, batch.encoded_records())), [r.reason for r in batch.rejections]
