@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from streambayes.cli import checking, live, offline, state
+from streambayes.cli import capturing, checking, live, offline, state
 from streambayes.errors import StreambayesError
 
 app = typer.Typer(
@@ -19,6 +19,8 @@ app.command()(live.demo)
 app.command()(live.run)
 app.command()(offline.replay)
 app.command()(offline.simulate)
+app.command()(capturing.record)
+app.command()(capturing.play)
 app.command()(checking.check)
 app.command()(state.show)
 app.command()(state.reset)

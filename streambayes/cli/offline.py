@@ -1,39 +1,115 @@
 """Commands that work on logs."""
 
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, BinaryIO
 
 import typer
 
 from streambayes.cli.common import ConfigArgument, OutputOption, load, open_output, say
-from streambayes.cli.reading import ProblemReport, progress_bar
+from streambayes.cli.reading import LogsArgument, Reading, progress_bar, reads_logs
+from streambayes.errors import StreambayesError, UsageError
+
+if TYPE_CHECKING:
+    from streambayes.config import Config
+    from streambayes.replay.compare import Comparison
 
 
+@reads_logs
 def replay(
     config: ConfigArgument,
-    logs: Annotated[list[Path], typer.Argument(metavar="LOG...", help="Files, folders or -.")],
+    logs: LogsArgument,
+    reading: Reading,
     final: Annotated[bool, typer.Option("--final", help="One record for each key.")] = False,
-    output: OutputOption = None,
-    topic: str | None = None,
-    time: str | None = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Stop at a bad line.")] = False,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write here; FILE.csv gives CSV."),
+    ] = None,
+    expect: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Exit 1 unless the records match these.")
+    ] = None,
+    tolerance: Annotated[float, typer.Option(min=0, help="Relative, for --expect.")] = 1e-9,
+    abs_tolerance: Annotated[float, typer.Option(min=0, help="For numbers near 0.")] = 0.0,
+    store: Annotated[
+        Path | None, typer.Option(help="Add the events to this store. Implies --final.")
+    ] = None,
+    again: Annotated[
+        bool, typer.Option("--again", help="With --store: count a log that looks counted.")
+    ] = False,
 ) -> None:
     """Run the engine over logs, with no broker."""
-    from streambayes.logs import LogOptions
-    from streambayes.replay.run import Replay
+    from streambayes.logs import log_files
+    from streambayes.replay.compare import Comparison
+    from streambayes.replay.saved import read_records
 
+    if store and expect:
+        raise UsageError("--expect tests a replay from the prior, so it cannot go with --store")
+    if again and not store:
+        raise UsageError("--again needs --store")
     settings = load(config)
-    engine = settings.engine()
+    _refuse_to_overwrite(output, [config, *logs, *log_files(logs), expect, store, settings.store])
+    if store:
+        _warm(settings.model_copy(update={"store": store}), config, logs, reading, output, again)
+    elif expect:
+        comparison = Comparison(read_records(expect), tolerance, abs_tolerance, partial=True)
+        _replay(settings, logs, reading, final, output or Path(os.devnull), comparison)
+        if report := comparison.finish():
+            raise StreambayesError(f"{expect}: {report}")
+        say(f"{expect}: all {comparison.count} records match")
+    else:
+        _replay(settings, logs, reading, final, output)
+
+
+def _replay(
+    settings: "Config",
+    logs: list[Path],
+    reading: Reading,
+    final: bool,
+    output: Path | None,
+    comparison: "Comparison | None" = None,
+) -> None:
+    from streambayes.replay.run import Replay
+    from streambayes.replay.saved import record_writer
+
+    options, engine = reading.options(), settings.engine()
     try:
-        with open_output(output) as file, progress_bar(output is None and not final) as progress:
-            problems = None if strict else ProblemReport()
-            run = Replay(settings, engine, LogOptions(topic, time), problems, progress)
+        with _piped_output(output) as file, progress_bar(output is None and not final) as progress:
+            write = record_writer(file, output, engine.feeds.values())
+            run = Replay(settings, engine, options, reading.on_problem(), progress)
             for lines in run.records(logs, final):
-                if lines:
-                    file.write(b"\n".join(lines) + b"\n")
-                    file.flush()
-    finally:
-        say(engine.tally())
+                write(lines)
+                if comparison:
+                    comparison.add_encoded(lines)
+    except (StreambayesError, KeyboardInterrupt):
+        if engine.tally().total():
+            say(engine.tally())
+        raise
+    say(engine.tally())
+
+
+def _warm(
+    settings: "Config",
+    config: Path,
+    logs: list[Path],
+    reading: Reading,
+    output: Path | None,
+    again: bool,
+) -> None:
+    from streambayes.replay.run import final_records
+    from streambayes.replay.saved import record_writer
+    from streambayes.replay.warm import Warming
+
+    with _piped_output(output) as file:
+        with progress_bar(streams_to_stdout=False) as progress:
+            warming = Warming(settings, reading.options(), reading.on_problem(), say, progress)
+            feeds = warming.add(logs, config, again)
+        say(f"{warming.tally}\nstored in {settings.store}")
+        write = record_writer(file, output, feeds)
+        for lines in final_records(feeds):
+            write(lines)
 
 
 def simulate(
@@ -49,6 +125,37 @@ def simulate(
 
     from streambayes.replay import simulate as simulation
 
-    devices = simulation.make_devices(load(config), keys, count, np.random.default_rng(seed))
-    with open_output(output) as file:
+    settings = load(config)
+    _refuse_to_overwrite(output, [config, settings.store])
+    devices = simulation.make_devices(settings, keys, count, np.random.default_rng(seed))
+    with _piped_output(output) as file:
         file.writelines(simulation.simulate(devices, count, interval))
+
+
+def _refuse_to_overwrite(output: Path | None, inputs: Sequence[Path | None]) -> None:
+    if output is None or str(output) == "-" or (output.exists() and not output.is_file()):
+        return
+    target = output.resolve()
+    for path in filter(None, inputs):
+        path = Path("/dev/stdin") if str(path) == "-" else path  # it may be a redirected file
+        is_same = path.resolve() == target
+        with suppress(OSError):
+            is_same = is_same or path.samefile(target)
+        if is_same:
+            raise UsageError(f"-o would overwrite {path}; choose another name")
+        if path.resolve() in target.parents:
+            raise UsageError(f"-o is inside {path}, so the next replay would take it for a log")
+
+
+@contextmanager
+def _piped_output(path: Path | None) -> Iterator[BinaryIO]:
+    """A reader that has seen enough, as `head` does, ends the command quietly."""
+    try:
+        with open_output(path) as file:
+            yield file
+    except OSError as error:
+        # Python flushes stdout once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            raise typer.Exit from None
+        raise StreambayesError(f"cannot write to stdout: {error.strerror}") from None

@@ -92,6 +92,7 @@ def reset(
 ) -> None:
     """Return a key, or a whole belief, to the prior."""
     from streambayes.service.publisher import clearing_messages
+    from streambayes.store.counted import CountedLogs
     from streambayes.store.delivery import StoredDelivery
 
     if everything == (belief is not None):
@@ -102,6 +103,8 @@ def reset(
         for name in _chosen(belief, [*settings.beliefs, *stored.names()]):
             keys = stored.keys(name) if key is None else [_stored_key(stored, name, key)]
             stored.reset(name, None if key is None else keys, remove)
+            if stored.layout(name) is None:  # it holds no data now
+                CountedLogs(stored.database).forget(name)
             if remove and keys:
                 cleared = clearing_messages(settings.output, name, keys)
                 StoredDelivery(stored.database).add_to_outbox(cleared)

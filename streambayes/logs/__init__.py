@@ -2,8 +2,8 @@
 
 from streambayes.logs.native import encode_native
 from streambayes.logs.options import FORMATS, LogOptions
-from streambayes.logs.problems import LogProblem
-from streambayes.logs.reader import read_logs
+from streambayes.logs.problems import LogProblem, stop_at
+from streambayes.logs.reader import log_files, read_logs
 from streambayes.logs.source import MAX_LINE_BYTES
 from streambayes.logs.writer import LogWriter
 
@@ -14,5 +14,7 @@ __all__ = [
     "LogProblem",
     "LogWriter",
     "encode_native",
+    "log_files",
     "read_logs",
+    "stop_at",
 ]

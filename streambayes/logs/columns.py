@@ -75,10 +75,7 @@ def assign_roles(first_row: dict[str, Any], options: LogOptions) -> Roles:
     elif "_measurement" in names:
         template = "{_measurement}/{_field}" if "_field" in names else "{_measurement}"
     else:
-        raise LogError(
-            "a table needs a topic for its rows: give --topic, such as --topic sensors/a or "
-            f"--topic 'sensors/{{COLUMN}}'. {_listing(names)}"
-        )
+        raise LogError(f"{_topic_advice(options.config_topics)}. {_listing(names)}")
     topic = _PLACEHOLDER.split(template)
     choices = [*names, *ENTITY_PARTS] if is_history else names
     topic[1::2] = [_named(name, choices, "--topic") for name in topic[1::2]]
@@ -95,6 +92,18 @@ def assign_roles(first_row: dict[str, Any], options: LogOptions) -> Roles:
         value=data[0] if len(data) == 1 else None,
         is_history=is_history,
         is_influx=is_influx,
+    )
+
+
+def _topic_advice(config_topics: Sequence[str]) -> str:
+    need = "a table needs a topic for its rows"
+    if not config_topics:
+        return f"{need}: give --topic, such as --topic sensors/a or --topic 'sensors/{{COLUMN}}'"
+    example = re.sub(r"[+#]", "a", _PLACEHOLDER.sub("a", config_topics[0]))
+    listing = ", ".join(config_topics[:5]) + ", ..." * (len(config_topics) > 5)
+    return (
+        f"{need}, and the config leaves a choice ({listing}): give --topic, such as "
+        f"--topic '{example}'. In it, {{COLUMN}} stands for the row's cell"
     )
 
 

@@ -27,7 +27,7 @@ _TABLE_NAME = re.compile(r"\.[ct]sv(?:\.gz)?$", re.IGNORECASE)
 
 def read_source(source: Source) -> Batches:
     kind = source.options.format
-    if kind == "parquet" or (kind is None and source.magic == b"PAR1"):
+    if source.is_parquet:
         yield from read_export(source, lambda r: read_parquet_blocks(source, rehearsal=r), None)
         return
     chunks: Chunks = source.chunks()

@@ -30,6 +30,8 @@ class LogOptions:
     """The `base_topic` of Home Assistant's mqtt_statestream."""
     default_topic: str | None = None
     """Not a flag: the config's only topic, for a table that has no other."""
+    config_topics: tuple[str, ...] = ()
+    """Not a flag: what the config reads, to suggest for a table that has no topic."""
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):

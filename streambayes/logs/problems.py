@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from operator import attrgetter
 
+from streambayes.errors import LogError
 from streambayes.message import Message
 
 Batches = Iterator[list[Message]]
@@ -25,6 +26,11 @@ class LogProblem:
 
     def __str__(self) -> str:
         return f"{self.source}:{self.line}: {self.reason}"
+
+
+def stop_at(problem: LogProblem) -> None:
+    """The strict answer to a problem."""
+    raise LogError(str(problem))
 
 
 def bad_line(source: str, line: int, reason: str) -> Message:

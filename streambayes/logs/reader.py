@@ -28,13 +28,8 @@ def read_logs(
     `on_problem` hears of each bad line once the messages before it are yielded, and may raise.
     `on_progress` gets the bytes read and their total, which is None with a pipe.
     """
-    try:
-        files = [file for path in paths for file in _files_at(Path(path))]
-        sizes = [_size_of(file) for file in files]
-    except OSError as error:
-        raise LogError(f"{error.filename}: {error.strerror}") from None
-    if files.count(STDIN) > 1:
-        raise LogError("stdin can be read only once: give `-` once")
+    files = log_files(paths)
+    sizes = list(map(size_of, files))
     total = None if None in sizes else sum(filter(None, sizes))
     done = 0
 
@@ -54,8 +49,19 @@ def read_logs(
             yield from report_bad_lines(batch[start : start + BATCH_MESSAGES], on_problem)
 
 
+def log_files(paths: Sequence[str | Path]) -> list[Path]:
+    """The files that these paths name, each known to exist."""
+    try:
+        files = [file for path in paths for file in _files_at(Path(path))]
+    except OSError as error:
+        raise LogError(f"{error.filename}: {error.strerror}") from None
+    if files.count(STDIN) > 1:
+        raise LogError("stdin can be read only once: give `-` once")
+    return files
+
+
 def _files_at(path: Path) -> list[Path]:
-    if path == STDIN or not path.is_dir():
+    if path == STDIN or not stat.S_ISDIR(path.stat().st_mode):
         return [path]
     files = sorted(
         file
@@ -71,9 +77,9 @@ def _files_at(path: Path) -> list[Path]:
     return files
 
 
-def _size_of(file: Path) -> int | None:
-    status = None if file == STDIN else file.stat()
-    return status.st_size if status and stat.S_ISREG(status.st_mode) else None
+def size_of(file: Path) -> int | None:
+    """None for a pipe."""
+    return file.stat().st_size if file != STDIN and file.is_file() else None
 
 
 def _group_recordings(files: list[Path]) -> list[list[Path]]:

@@ -48,6 +48,9 @@ class Source:
         self._advance = advance
         self._start = self._furthest = 0 if self.is_pipe else file.tell()
         self.magic = file.peek(4)[:4] if self.is_pipe else file.read(4)
+        self.is_parquet = options.format == "parquet" or (
+            not options.format and self.magic == b"PAR1"
+        )
 
     def note_position(self, position: int) -> None:
         if position > self._furthest:

@@ -6,11 +6,11 @@ import mmap
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from streambayes.errors import LogError
 from streambayes.logs.native import encode_native
@@ -22,13 +22,23 @@ _UNFINISHED = "_"
 """Readers of a folder, Spark among them, pass over names that start so."""
 
 
+class Position(NamedTuple):
+    """The open file, and how many of its bytes count."""
+
+    name: str
+    size: int
+
+
 class LogWriter:
     """Writes messages to a folder, in files that are named for the time of their first message.
 
     A file is finished once it holds `max_bytes`, or `max_age` seconds after its first message.
+    What a crash left is cut back to `committed`, or without that to its last whole line.
     """
 
-    def __init__(self, folder: str | Path, max_bytes: int, max_age: float) -> None:
+    def __init__(
+        self, folder: str | Path, max_bytes: int, max_age: float, committed: Position | None = None
+    ) -> None:
         self._folder = Path(folder)
         self._max_bytes = max_bytes
         self._max_age = max_age
@@ -40,7 +50,7 @@ class LogWriter:
             self._folder_handle: int | None = os.open(self._folder, os.O_RDONLY)
             try:
                 self._lock(self._folder_handle)
-                self._last_named = self._recover()
+                self._last_named = self._recover(committed)
             except BaseException:
                 self.close()
                 raise
@@ -51,21 +61,24 @@ class LogWriter:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def write(self, messages: Sequence[Message]) -> None:
-        """Append messages. They are on disk when this returns."""
+    def write(
+        self, messages: Sequence[Message], commit: Callable[[Position], None] = lambda _: None
+    ) -> None:
+        """Append messages. `commit` is called once they are on disk, and undoes it by raising."""
         if self._folder_handle is None:
             raise ValueError("the writer is closed")
         if not messages:
             return
         data = encode_native(messages)
         with self._reporting():
-            _, handle = self._file or self._start(messages[0].arrival)
+            path, handle = self._file or self._start(messages[0].arrival)
             try:
                 written = 0
                 while written < len(data):
                     written += os.pwrite(handle, data[written:], self._size + written)
                 os.fsync(handle)
-            except OSError:
+                commit(Position(path.name, self._size + len(data)))
+            except Exception:
                 # These messages are not acked and will come again, so none of them may stay.
                 os.ftruncate(handle, self._size)
                 raise
@@ -97,7 +110,7 @@ class LogWriter:
         except BlockingIOError:
             raise LogError(f"{self._folder}: another process is recording here") from None
 
-    def _recover(self) -> datetime:
+    def _recover(self, committed: Position | None) -> datetime:
         """Finish what a crash left, and return the time in the latest name."""
         latest = datetime.min.replace(tzinfo=UTC)
         for path in list(self._folder.iterdir()):
@@ -105,7 +118,8 @@ class LogWriter:
             if RECORDING_NAME.fullmatch(name):
                 latest = max(latest, datetime.strptime(name, _NAME_FORMAT).replace(tzinfo=UTC))
                 if path.name == _UNFINISHED + name:
-                    self._publish(path, _drop_torn_line(path))
+                    limit = committed and (committed.size if committed.name == path.name else 0)
+                    self._publish(path, _cut_back(path, limit))
         return latest
 
     def _start(self, arrival: float) -> tuple[Path, int]:
@@ -145,13 +159,13 @@ class LogWriter:
             raise LogError(f"cannot record to {self._folder}: {error.strerror}") from None
 
 
-def _drop_torn_line(path: Path) -> int:
-    """Cut a file after its last newline, and return its size."""
+def _cut_back(path: Path, limit: int | None) -> int:
+    """Cut a file after its last newline within the limit, and return its size."""
     if not path.stat().st_size:
         return 0
     with path.open("r+b") as file:
         with mmap.mmap(file.fileno(), 0) as content:
-            size = content.rfind(b"\n") + 1
+            size = content.rfind(b"\n", 0, len(content) if limit is None else limit) + 1
         file.truncate(size)
         os.fsync(file.fileno())
     return size

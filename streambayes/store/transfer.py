@@ -15,6 +15,7 @@ from streambayes.inputs.memory import Entry
 from streambayes.models.base import Model
 from streambayes.models.sequence import STATE, N
 from streambayes.store.beliefs import StoredBeliefs
+from streambayes.store.counted import CountedLog, CountedLogs
 from streambayes.store.database import FORMAT_VERSION
 from streambayes.store.layout import Layout
 
@@ -25,7 +26,7 @@ class _Line(msgspec.Struct, tag_field="line", forbid_unknown_fields=True):
 
 class _Start(_Line, tag="streambayes"):
     version: int
-    logs: list[Any] = []
+    logs: list[CountedLog] = []
     """The logs that `replay --store` has counted."""
 
 
@@ -61,7 +62,8 @@ def export_lines(
 def _lines(
     stored: StoredBeliefs, models: Mapping[str, Model], names: Iterable[str]
 ) -> Iterator[_Line]:
-    yield _Start(FORMAT_VERSION, stored.database.get("logs") or [])
+    names = list(names)
+    yield _Start(FORMAT_VERSION, CountedLogs(stored.database).of(names))
     for name in names:
         layout = stored.layout(name) or (Layout.of(models[name]) if name in models else None)
         if layout is None:
@@ -79,12 +81,13 @@ class ExportedBelief:
     layout: Layout
     rows: dict[str, np.ndarray[Any, Any]] = field(default_factory=dict)
     memory: dict[Entry, Any] = field(default_factory=dict)
+    logs: list[CountedLog] = field(default_factory=list)
 
 
 @dataclass
 class Export:
     beliefs: dict[str, ExportedBelief]
-    logs: list[Any]
+    logs: list[CountedLog]
 
 
 def read_export(lines: Iterable[bytes], source: str) -> Export:
@@ -98,7 +101,8 @@ def read_export(lines: Iterable[bytes], source: str) -> Export:
             if export is None:
                 export = Export({}, _checked_start(line).logs)
             elif isinstance(line, _Belief):
-                belief = export.beliefs[line.name] = ExportedBelief(line.layout)
+                logs = [log for log in export.logs if log.belief == line.name]
+                belief = export.beliefs[line.name] = ExportedBelief(line.layout, logs=logs)
             elif isinstance(line, _State) and belief is not None:
                 belief.rows[line.key] = _checked_row(line, belief.layout)
             elif isinstance(line, _Memory) and belief is not None:
@@ -146,6 +150,10 @@ def import_belief(
     keys = list(belief.rows)
     replaced = len(belief.rows.keys() & stored.keys(name))
     stored.reset(name, keys)
+    counted = CountedLogs(stored.database)
+    if stored.layout(name) is None:  # no data is left of what the store's own logs gave
+        counted.forget(name)
+    counted.add(belief.logs)
     rows = np.array(list(belief.rows.values())).reshape(len(keys), len(belief.layout.columns))
     stored.save(name, Changes(keys, belief.layout.convert(rows, layout), memory=belief.memory))
     return replaced

@@ -12,6 +12,7 @@ from streambayes.engine.records import Record
 from streambayes.errors import Rejected
 from streambayes.library import Belief
 from streambayes.models.base import Model
+from streambayes.testing.records import assert_same_records
 
 _START, _STEP = 1_772_366_400.0, 60.0
 _EXTREMES = (0, -1, 0.5, 1e-300, 2**53, 1e100, -1e100, 1e308, math.inf, "junk", [[1]], {"?": 1})
@@ -36,20 +37,6 @@ def check_model(model: Model | Mapping[str, Any], events: int = 60, seed: int = 
         _check_evidence(records)
         _check_batches_and_keys(model, half_life, values, times, records, rng)
     _check_bad_values(model, values, times)
-
-
-def assert_same_records(
-    actual: Sequence[Record], expected: Sequence[Record], tolerance: float = 1e-9
-) -> None:
-    """Raise AssertionError at the first field that differs by more than a relative tolerance."""
-    assert len(actual) == len(expected), f"{len(actual)} records, expected {len(expected)}"
-    for index, (ours, theirs) in enumerate(zip(actual, expected, strict=True)):
-        assert ours.keys() == theirs.keys(), f"record {index}: {ours.keys() ^ theirs.keys()}"
-        for field, value in ours.items():
-            other = theirs[field]
-            close = isinstance(value, float) and isinstance(other, float)
-            close = close and math.isclose(value, other, rel_tol=tolerance, abs_tol=1e-300)
-            assert close or value == other, f"record {index}: {field} is {value}, not {other}"
 
 
 def _check_fields(records: Sequence[Record]) -> None:

@@ -1,0 +1,1 @@
+"""From a broker to logs, and from logs to a broker."""
