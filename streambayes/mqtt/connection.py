@@ -141,13 +141,9 @@ class Connection:
 
     async def subscribe(self, filters: list[str], retained: bool = True) -> list[int]:
         """Subscribe at QoS 1, and return the QoS granted to each filter."""
-        options: Any = 1
-        if self.version == "5":
-            options = SubscribeOptions(qos=1, retainHandling=0 if retained else 2)
         # Eight to a packet, which is all that AWS IoT takes.
         groups = [filters[start : start + 8] for start in range(0, len(filters), 8)]
-        sent = (self._client.subscribe([(text, options) for text in group]) for group in groups)
-        answers = await asyncio.gather(*(self._request(mid) for _, mid in sent))
+        answers = await asyncio.gather(*(self.request_subscription(g, retained) for g in groups))
         reasons = [reason for answer in answers for reason in answer]
         for text, reason in zip(filters, reasons, strict=False):
             if reason.is_failure:
@@ -157,10 +153,16 @@ class Connection:
                 )
         return [reason.value for reason in reasons]
 
+    def request_subscription(
+        self, filters: list[str], retained: bool = True
+    ) -> asyncio.Future[Any]:
+        options: Any = 1
+        if self.version == "5":
+            options = SubscribeOptions(qos=1, retainHandling=0 if retained else 2)
+        return self._request(self._client.subscribe([(text, options) for text in filters])[1])
+
     def unsubscribe(self, text: str) -> asyncio.Future[Any]:
-        answer = self._request(self._client.unsubscribe(text)[1])
-        answer.add_done_callback(lambda done: done.cancelled() or done.exception())
-        return answer
+        return self._request(self._client.unsubscribe(text)[1])
 
     def acknowledge(self, packet_ids: Iterable[int]) -> None:
         for packet_id in packet_ids:
@@ -265,6 +267,8 @@ class Connection:
     def _request(self, mid: int | None) -> asyncio.Future[Any]:
         """Send what is queued, and return the future of the answer to this packet id."""
         answer = self._loop.create_future()
+        # Not every answer is awaited, and asyncio would complain of the unread exception.
+        answer.add_done_callback(lambda done: done.cancelled() or done.exception())
         if self.closed.done() or mid is None:
             answer.set_exception(ConnectionLost("the connection was closed"))
         else:

@@ -65,6 +65,7 @@ class Consumer:
         self._connection: Connection | None = None
         self._inbox_bytes = 0
         self._fence: asyncio.Future[Any] | None = None
+        self._answers_unsubscribe = True
         self._last_heard = time.monotonic()
 
     def subscribe(self, filters: list[str]) -> None:
@@ -114,7 +115,11 @@ class Consumer:
             # Old ones go first: while two filters overlapped, a message could come twice.
             for text in stale:
                 connection.unsubscribe(text)
+            probe = connection.unsubscribe(_FENCE_FILTER)
             granted = await connection.subscribe(filters, self.wants_retained)
+            self._answers_unsubscribe = probe.done()
+            if not probe.done():
+                self._fence = None
             self._remember(filters)
             log.info(
                 "subscribed",
@@ -192,7 +197,10 @@ class Consumer:
         """The answer to a packet sent after some acks shows that the broker has read them."""
         if self._fence is None:
             self.journal.fence_sent()
-            self._fence = connection.unsubscribe(_FENCE_FILTER)
+            if self._answers_unsubscribe:
+                self._fence = connection.unsubscribe(_FENCE_FILTER)
+            else:  # rumqttd, the embedded broker, ignores a filter that it does not know
+                self._fence = connection.request_subscription([_FENCE_FILTER])
             self._fence.add_done_callback(self._fence_answered)
 
     def _fence_answered(self, fence: asyncio.Future[Any]) -> None:
