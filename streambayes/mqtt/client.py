@@ -4,6 +4,7 @@ For each MQTT 5 message paho builds a property table that costs more than all ou
 and it makes three system calls for each packet. These two overrides remove both.
 """
 
+import ssl
 import zlib
 from typing import Any
 
@@ -30,6 +31,8 @@ class Client(paho.Client):
         self.now = 0.0
         self.starved = False
         """Set when a read finds the socket empty."""
+        self.alert: ssl.SSLError | None = None
+        """TLS 1.3 refuses a client's certificate only after the handshake, and paho hides why."""
         self._has_properties = self.protocol == paho.MQTTv5
         self._buffer = b""
         self._consumed = 0
@@ -37,8 +40,12 @@ class Client(paho.Client):
     def _sock_recv(self, bufsize: int) -> bytes:
         if self._consumed >= len(self._buffer):
             self.starved = True
-            self._buffer, self._consumed = super()._sock_recv(max(bufsize, _READ_BYTES)), 0
-            self.starved = False
+            try:
+                self._buffer = super()._sock_recv(max(bufsize, _READ_BYTES))
+            except ssl.SSLError as alert:
+                self.alert = alert
+                raise
+            self._consumed, self.starved = 0, False
         start = self._consumed
         self._consumed += bufsize
         return self._buffer[start : self._consumed]

@@ -127,6 +127,8 @@ class Connection:
             flags, reason, stated = await asyncio.wait_for(connack, _CONNACK_SECONDS)
             if reason.is_failure:
                 raise Refused(reason)
+        except ConnectionLost as lost:
+            raise self._client.alert or lost from None
         except BaseException:
             self.abort("the login did not finish")
             raise

@@ -68,7 +68,7 @@ class Dialer:
         except Refused as refusal:
             if refusal.code != _BAD_VERSION:
                 raise
-        except (ConnectionLost, TimeoutError):
+        except (ConnectionLost, TimeoutError, ssl.SSLEOFError):
             pass  # old brokers hang up on MQTT 5, or ignore it
         return await self._open("3.1.1")
 

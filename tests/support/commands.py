@@ -23,7 +23,7 @@ def write(path, text):
 def cli(*arguments, status=0, **options):
     """Run a command to its end, and check its exit status."""
     command = [*COMMAND, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, timeout=180, **options)
+    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, timeout=90, **options)
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done
