@@ -131,9 +131,20 @@ class Belief:
         """The parameter's posterior, as a frozen `scipy.stats` distribution."""
         return self._ask(self.model.scipy_posterior, key)
 
-    def predictive(self, key: Hashable = "") -> Any:
-        """The next observation's distribution, as a frozen `scipy.stats` distribution."""
-        return self._ask(self.model.scipy_predictive, key)
+    def predictive(self, key: Hashable = "", *, given: Any = None) -> Any:
+        """The next observation's distribution, as a frozen `scipy.stats` distribution.
+
+        For a regression, `given` holds the features' values, by path or in order.
+        """
+        if given is None:
+            return self._ask(self.model.scipy_predictive, key)
+        with np.errstate(all="ignore"):
+            distribution = self.model.predictive_given(self._row(key)[None, STATE:], given)
+            if np.isnan(distribution.quantile(0.5)).any():
+                raise ValueError(
+                    "the data does not define a prediction there: give more, or a prior"
+                )
+        return distribution.frozen()
 
     def sample(self, size: int, key: Hashable = "", seed: Seed = None) -> NDArray[Any]:
         """Draws of the parameter from its posterior."""
@@ -198,7 +209,9 @@ class Belief:
 
     def _defined_state(self, key: Hashable) -> Floats:
         record = self.record(key)
-        if any(record.get(field, 0) is None for field in ("lo", "lo_0")):
+        if any(
+            value is None and field.partition("_")[0] == "lo" for field, value in record.items()
+        ):
             raise ValueError("the posterior is not defined yet: give more data, or a prior")
         return self._row(key)[STATE:].copy()
 

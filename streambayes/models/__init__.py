@@ -11,10 +11,13 @@ if TYPE_CHECKING:
     from streambayes.models.dirichlet import Categorical as Categorical
     from streambayes.models.dirichlet import Multinomial as Multinomial
     from streambayes.models.exponential import Exponential as Exponential
+    from streambayes.models.hmm import Hmm as Hmm
     from streambayes.models.hypotheses import Hypotheses as Hypotheses
+    from streambayes.models.kalman import Kalman as Kalman
     from streambayes.models.mvnormal import MvNormal as MvNormal
     from streambayes.models.normal import Normal as Normal
     from streambayes.models.poisson import Poisson as Poisson
+    from streambayes.models.regression import Regression as Regression
 
 
 def __getattr__(name: str) -> Any:

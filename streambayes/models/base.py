@@ -87,6 +87,10 @@ class Model(Settings):
         """The distribution of the next number, or of its component `of`."""
         raise Unanswerable(f"the next value of a {self.type} model is not a number")
 
+    def predictive_given(self, states: Floats, given: Any) -> Distribution:
+        """The distribution of the next number, for these values of the features."""
+        raise Unanswerable(f"a {self.type} model has no features")
+
     def last_tails(self, states: Floats) -> tuple[Array, Array]:
         """P(X <= x) and P(X >= x) for the last observation, as predicted before it."""
         raise Unanswerable(f"the values of a {self.type} model have no order")

@@ -65,7 +65,7 @@ def _stay(params: FixedCases, state: Floats, gap: Gap) -> None:
 def _score_fixed(params: FixedCases, state: Floats, x: Floats) -> float:
     for i in range(len(params.positions)):
         state[params.positions[i]] = log_fixed(params.families[i], params.numbers, i, x)
-    state[params.last] = x[0]
+    state[params.last] = x[0] if len(x) == 1 else 0.0  # a vector may have gaps, as NaN
     return 0.0
 
 
@@ -105,6 +105,8 @@ class Likelihood(Settings):
         if self.model is not None and self.model.proper() != self.model:
             reason = "a learning model needs a prior here, or its evidence is undefined"
             raise problem_at(reason, "model")
+        if self.model is not None and self.model.feature_paths():
+            raise problem_at("a model with features must be a belief of its own", "model")
         return self
 
     def given(self) -> dict[str, Any]:

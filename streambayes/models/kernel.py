@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import overload, register_jitable
+from numba.extending import intrinsic, overload, register_jitable
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -23,6 +23,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Division by zero gives inf or NaN, as in NumPy; the caller checks the state afterwards.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy"}
+# A call passes seven words for each array, which costs more than most kernels' arithmetic.
+_INLINED = _OPTIONS | {"forceinline": True}
 
 _IMPLEMENTATIONS: dict[tuple[Callable[..., Any], type], Callable[..., Any]] = {}
 
@@ -38,11 +40,23 @@ class Gap(NamedTuple):
     """The time at the end of the gap; NaN if events have none."""
 
 
+def verb(function: Function) -> Function:
+    """Make a function of (params, state, argument) choose its implementation by `params`."""
+
+    def choose(params: Any, state: Any, argument: Any) -> Any:
+        return _IMPLEMENTATIONS.get((function, params.instance_class))
+
+    overload(function, jit_options=_INLINED, strict=False)(choose)
+    return function
+
+
+@verb
 def advance(params: Any, state: Floats, gap: Gap) -> None:
     """Carry a state to the moment of its next observation."""
     raise NotImplementedError("only compiled code can call this")
 
 
+@verb
 def update(params: Any, state: Floats, x: Floats) -> float:
     """Condition a state on `x`, and return log p(x) under the state as it was.
 
@@ -52,7 +66,7 @@ def update(params: Any, state: Floats, x: Floats) -> float:
 
 
 def implements(verb: Callable[..., Any], *params_types: type) -> Callable[[Function], Function]:
-    """Register a function as `advance` or `update` for these types of parameters."""
+    """Register a function as a verb, such as `advance` or `update`, for these types of parameters."""
 
     def register(function: Function) -> Function:
         for params_type in params_types:
@@ -64,7 +78,44 @@ def implements(verb: Callable[..., Any], *params_types: type) -> Callable[[Funct
 
 def jitable(function: Function) -> Function:
     """Let kernels call a function. It stays plain Python for other callers."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    return cast(Function, register_jitable(**_INLINED)(function))
+
+
+def _borrow(_: Any, kind: Any) -> Any:
+    def disown(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, numba.types.Array):
+            array = context.make_array(kind)(context, builder, value)
+            array.meminfo = array.meminfo.type(None)
+            return array._getvalue()
+        if isinstance(kind, numba.types.BaseTuple):
+            for i, member in enumerate(kind):
+                part = disown(context, builder, member, builder.extract_value(value, i))
+                value = builder.insert_value(value, part, i)
+        else:
+            context.nrt.incref(builder, kind, value)
+        return value
+
+    return kind(kind), lambda context, builder, _, args: disown(context, builder, kind, args[0])
+
+
+def _point(_: Any, kind: Any, start: Any) -> Any:
+    def first_entry(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.gep(context.make_array(kind)(context, builder, args[0]).data, [args[1]])
+
+    return numba.types.CPointer(kind.dtype)(kind, numba.intp), first_entry
+
+
+borrowed: Callable[[Any], Any] = intrinsic(_borrow)
+"""An array, or a tuple that holds some, whose views skip Numba's atomic reference counting.
+
+Use it only on the arguments of a compiled function, which its caller keeps alive.
+"""
+
+pointer: Callable[[Floats, int], Floats] = intrinsic(_point)
+"""`array[start:]` of a contiguous array, flat, and good only for indexing from 0 upward.
+
+Numba tests each array index for a negative value, which keeps inner loops from being vectorised.
+"""
 
 
 def compiled(function: Function, *example: Any) -> Function:
@@ -91,14 +142,3 @@ def _kernel_sources() -> list[Path]:
     own = set(Path(__file__).parent.rglob("*.py"))
     plugged_in = {Path(inspect.getfile(function)) for function in _IMPLEMENTATIONS.values()}
     return sorted(own | {path for path in plugged_in if path.is_file()})
-
-
-def _dispatch_by_params(verb: Callable[..., Any]) -> None:
-    def choose(params: Any, state: Any, argument: Any) -> Any:
-        return _IMPLEMENTATIONS.get((verb, params.instance_class))
-
-    overload(verb, jit_options=_OPTIONS, strict=False)(choose)
-
-
-_dispatch_by_params(advance)
-_dispatch_by_params(update)

@@ -19,6 +19,9 @@ MODELS = {
     "normal": "normal.Normal",
     "mvnormal": "mvnormal.MvNormal",
     "hypotheses": "hypotheses.Hypotheses",
+    "hmm": "hmm.Hmm",
+    "kalman": "kalman.Kalman",
+    "regression": "regression.Regression",
 }
 
 

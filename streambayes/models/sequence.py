@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streambayes.models.kernel import Floats, Gap, Ints, advance, jitable, update
+from streambayes.models.kernel import Floats, Gap, Ints, advance, borrowed, jitable, update
 
 HEADER = ("n", "time", "clock", "arrived", "surprise", "log_evidence")
 N, TIME, CLOCK, ARRIVED, SURPRISE, LOG_EVIDENCE, STATE = range(len(HEADER) + 1)
@@ -65,6 +65,7 @@ def apply_events(
     `trace` receives the leading columns of the row after each event, as many as it has.
     """
     width = table.shape[1]
+    params, table, values = borrowed((params, table, values))
     before = np.empty(width)
     refused = 0
     for event in range(len(rows)):
@@ -79,10 +80,10 @@ def apply_events(
         advance(params, state, Gap(keep, seconds, row[CLOCK]))
         log_p = update(params, state, values[event])
 
-        verdict = APPLIED if log_p != math.inf else OVERFLOWED
-        for slot in range(STATE, width):
-            if not row[slot] < math.inf:  # -inf is a legal log weight
-                verdict = OVERFLOWED
+        sound = log_p != math.inf
+        for slot in range(len(state)):
+            sound &= state[slot] < math.inf  # -inf is a legal log weight
+        verdict = APPLIED if sound else OVERFLOWED
         if log_p == -math.inf:
             verdict = IMPOSSIBLE
         verdicts[event] = verdict

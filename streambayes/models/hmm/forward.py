@@ -1,0 +1,149 @@
+"""The forward algorithm, for chains that step with each event or move in continuous time.
+
+The state is each hidden state's weight, the weights from before the last observation, and the
+block that `Cases` keeps. A positive weight is a probability. One too small to multiply safely is
+kept as its logarithm, which is negative: the usual case runs at the speed of plain products, yet
+no run of evidence rounds a state down to impossible. Zero means that nothing has been observed.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streambayes.models.kernel import Floats, Gap, advance, implements, jitable, pointer, update
+
+_SMALL = 1e-150
+_LOG_SMALL = math.log(_SMALL)
+_SAFE = _SMALL * 1e20  # beside a sum this large, the small weights do not count
+_RUNGS = 124  # the longest spans 2**68 of the shortest dwell
+
+
+class Chain(NamedTuple):
+    prior: Floats
+    moves: Floats
+    """(rungs, from, to). A chain that steps with each event has one rung: its transitions."""
+    rungs_per_second: float
+    """In continuous time, rung k spans 2**k of these units. Otherwise 0."""
+    scratch: Floats
+    cases: Any
+
+
+def ladder(rates: Floats) -> tuple[Floats, float]:
+    """exp(rates * t) for doubling spans t, and how many of the shortest make a second.
+
+    The shortest is so short that at most one move in it is likelier than rounding. Squaring
+    adds only non-negative terms, so even the least likely move keeps its digits.
+    """
+    per_second = 2.0 ** math.ceil(math.log2(-rates.diagonal().min()) + 54)
+    move = np.eye(len(rates)) + rates / per_second
+    rungs = []
+    for _ in range(_RUNGS):
+        move /= move.sum(axis=1, keepdims=True)
+        rungs.append(move)
+        move = move @ move
+    return np.array(rungs), per_second
+
+
+def probabilities(weights: Floats) -> Floats:
+    return np.where(weights < 0, np.exp(np.minimum(weights, 0)), weights)
+
+
+@jitable
+def _log_of(weight: float) -> float:
+    return math.log(weight) if weight > 0 else weight
+
+
+@jitable
+def _weight_of(log_p: float) -> float:
+    return math.exp(log_p) if log_p > _LOG_SMALL else log_p
+
+
+@jitable
+def _log_add(a: float, b: float) -> float:
+    low, high = min(a, b), max(a, b)
+    return high if low == -math.inf else high + math.log1p(math.exp(low - high))
+
+
+@jitable
+def _move(weights: Floats, moves: Floats, count: int, moved: Floats) -> None:
+    """moved = weights @ moves."""
+    for j in range(count):
+        total = 0.0
+        for i in range(count):
+            total += max(weights[i], 0.0) * moves[i * count + j]
+        if total < _SAFE:
+            log_total = -math.inf
+            for i in range(count):
+                if moves[i * count + j] > 0:
+                    term = _log_of(weights[i]) + math.log(moves[i * count + j])
+                    log_total = _log_add(log_total, term)
+            total = _weight_of(log_total)
+        moved[j] = total
+
+
+@implements(advance, Chain)
+def _wait(params: Chain, state: Floats, gap: Gap) -> None:
+    count = len(params.prior)
+    weights, moved = pointer(state, 0), pointer(params.scratch, 0)
+    if params.rungs_per_second > 0 and weights[0] != 0:
+        # The gap is a sum of powers of two, and each of those is a rung.
+        units = min(gap.seconds * params.rungs_per_second, 2.0 ** (len(params.moves) - 1))
+        rung = math.frexp(units)[1] - 1
+        span = math.ldexp(1.0, rung)
+        while units >= 1:
+            if units >= span:
+                units -= span
+                _move(weights, pointer(params.moves, rung * count * count), count, moved)
+                for i in range(count):
+                    weights[i] = moved[i]
+            rung, span = rung - 1, span / 2
+    if gap.keep < 1 and weights[0] != 0:
+        # With probability 1 - keep, the chain starts again from its prior.
+        for i in range(count):
+            fresh = (1 - gap.keep) * params.prior[i]
+            total = gap.keep * max(weights[i], 0.0) + fresh
+            if total < _SAFE:
+                kept = math.log(gap.keep) + _log_of(weights[i])
+                total = _weight_of(_log_add(kept, math.log(fresh)))
+            weights[i] = total
+    advance(params.cases, state[2 * count :], gap)
+
+
+@implements(update, Chain)
+def _observe(params: Chain, state: Floats, x: Floats) -> float:
+    count = len(params.prior)
+    weights, before = pointer(state, 0), pointer(state, count)
+    log_likelihoods = pointer(state, 2 * count)
+    update(params.cases, state[2 * count :], x)
+    if weights[0] == 0:
+        for i in range(count):
+            before[i] = _weight_of(math.log(params.prior[i]))
+    elif params.rungs_per_second > 0:
+        for i in range(count):
+            before[i] = weights[i]
+    else:
+        _move(weights, pointer(params.moves, 0), count, before)
+
+    top = -math.inf
+    for i in range(count):
+        if before[i] > -math.inf:
+            top = max(top, log_likelihoods[i])
+    if top == -math.inf:
+        return -math.inf
+    total = 0.0
+    for i in range(count):
+        weights[i] = max(before[i], 0.0) * math.exp(min(log_likelihoods[i] - top, 0.0))
+        total += weights[i]
+    if total >= _SAFE:
+        log_total = math.log(total)
+    else:
+        log_total = -math.inf
+        for i in range(count):
+            log_total = _log_add(log_total, _log_of(before[i]) + (log_likelihoods[i] - top))
+    for i in range(count):
+        if total >= _SAFE and weights[i] > _SMALL:
+            weights[i] /= total
+        else:
+            weights[i] = _weight_of(_log_of(before[i]) + (log_likelihoods[i] - top) - log_total)
+    return top + log_total

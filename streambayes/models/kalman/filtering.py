@@ -1,0 +1,172 @@
+"""What every Kalman filter shares: its state, and conditioning that state on one number.
+
+The covariance is a triangular factor, so it stays positive and keeps its digits across variances
+of any size. That allows a diffuse start with no second algorithm: an unknown direction has a
+variance so vast that the answers equal their limit to the last digit.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from streambayes.models.densities import LOG_2PI, log_student
+from streambayes.models.kernel import Floats, Gap, borrowed, jitable, pointer, verb
+from streambayes.models.triangle import net, row_at
+
+STARTED, ELAPSED, ORIGIN, WEIGHT, SQUARES, LAST_Z, LAST_COUNT, LAST_DOF, MEANS = range(9)
+HEADER = (
+    *("started", "elapsed", "origin", "noise_weight", "noise_squares"),
+    *("last_z", "last_count", "last_dof"),
+)
+
+DIFFUSE = 1e100
+"""The variance of an unknown direction, as a multiple of the largest one in the settings."""
+STILL_DIFFUSE = 1e60
+KNOWN_NOISE_DOF = 1e300  # a t with this many degrees of freedom is the Normal
+
+
+class Core(NamedTuple):
+    size: int
+    step: float
+    """The seconds in a step, or 0 if each event is one."""
+    noise_dof: float
+    """0 if the noise is known."""
+    outlier_sd: float
+    diffuse_from: float
+    start: Floats
+    """The state at the first observation."""
+    scratch: Floats
+    """Room for three vectors: what an observation sees, its projections, and the gain."""
+
+
+@verb
+def move(params: Any, state: Floats, steps: float) -> None:
+    """Carry a state forward."""
+    raise NotImplementedError("only compiled code can call this")
+
+
+@verb
+def look(params: Any, state: Floats, component: int) -> None:
+    """Put a row of the observation matrix at the start of the scratch space."""
+    raise NotImplementedError("only compiled code can call this")
+
+
+@jitable
+def begin(core: Core, state: Floats) -> None:
+    for slot in range(len(core.start)):
+        state[slot] = core.start[slot]
+
+
+@jitable
+def fade_noise(state: Floats, gap: Gap) -> None:
+    state[WEIGHT] *= gap.keep
+    state[SQUARES] *= gap.keep
+
+
+@jitable
+def _moments(core: Core, state: Floats) -> tuple[float, float]:
+    """The mean and variance of h . state, for the h in the scratch space. Leaves U h after h."""
+    size = core.size
+    h, projections = pointer(core.scratch, 0), pointer(core.scratch, size)
+    means, factor = pointer(state, MEANS), pointer(state, MEANS + size)
+    mean = variance = 0.0
+    for i in range(size):
+        at, total = row_at(i, size), h[i]
+        if factor[at + i] < core.diffuse_from:
+            for j in range(i + 1, size):
+                total += factor[at + j] * h[j]
+        else:  # rounding must not pass for a view of an unknown direction
+            for j in range(i + 1, size):
+                total = net(total, factor[at + j] * h[j])
+        projections[i] = total
+        mean += h[i] * means[i]
+        variance += factor[at + i] * total * total
+    return mean, variance
+
+
+@jitable
+def noise_scale(core: Core, state: Any) -> Any:
+    """The estimate of the factor by which every variance is larger than its setting."""
+    return (core.noise_dof + state[SQUARES]) / (core.noise_dof + state[WEIGHT])
+
+
+@jitable
+def condition(core: Core, state: Floats, y: float, noise: float) -> tuple[float, float]:
+    """Condition on y = h . state + noise. Returns the error in y's prediction, and its variance."""
+    size = core.size
+    projections, gain = pointer(core.scratch, size), pointer(core.scratch, 2 * size)
+    means, factor = pointer(state, MEANS), pointer(state, MEANS + size)
+    mean, variance = _moments(core, state)
+    error, variance = y - mean, variance + noise
+    if variance < core.diffuse_from and (core.noise_dof > 0 or core.outlier_sd < math.inf):
+        square = min(error * error / variance, 1e290)
+        limit = core.outlier_sd**2 * (noise_scale(core, state) if core.noise_dof > 0 else 1.0)
+        if square > limit:
+            # Huber: call the reading noisier, until it pulls only as one at the limit would.
+            noise += variance * (math.sqrt(square / limit) - 1)
+        if core.noise_dof > 0:
+            state[WEIGHT] += 1
+            state[SQUARES] += min(square, limit)
+
+    # Bierman's form of P - P h' h P / (h P h' + noise); `gain` builds up to P h'.
+    total = noise
+    for i in range(size - 1, -1, -1):
+        at, seen = row_at(i, size), projections[i]
+        gain[i] = pull = factor[at + i] * seen
+        earlier, total = total, total + pull * seen
+        factor[at + i] *= earlier / total
+        diffuse, shift = factor[at + i] >= core.diffuse_from, seen / earlier
+        for j in range(i + 1, size):
+            old = factor[at + j]
+            factor[at + j] = net(old, -shift * gain[j]) if diffuse else old - shift * gain[j]
+            gain[j] += pull * old
+    for i in range(size):
+        means[i] += gain[i] / total * error
+    return error, variance if variance < core.diffuse_from else math.nan
+
+
+@jitable
+def score(
+    core: Core, state: Floats, noise: tuple[float, float], z: float, log_spread: float, count: int
+) -> float:
+    """The log predictive of `count` numbers, from their standardised distance and log determinant.
+
+    `noise` is the weight and the squares from before them.
+    """
+    if math.isnan(log_spread):
+        state[LAST_COUNT] = 0.0
+        return math.nan
+    z = min(max(z, -1e145), 1e145)
+    state[LAST_COUNT] = count
+    if core.noise_dof == 0:
+        state[LAST_Z], state[LAST_DOF] = z, KNOWN_NOISE_DOF
+        return -0.5 * (count * LOG_2PI + log_spread + z * z)
+    dof, squares = core.noise_dof + noise[0], core.noise_dof + noise[1]
+    state[LAST_Z], state[LAST_DOF] = z * math.sqrt(dof / squares), dof
+    return log_student(z * z / squares, log_spread + count * math.log(squares), dof, count)
+
+
+def project(params: Any, states: Floats, steps: float, parts: int, moments: Floats) -> None:
+    """Move states on by `steps`, and find means and variances as (states, quantities, 2).
+
+    The quantities are the first `parts` entries of the hidden state, and then each component of
+    the observation without its noise. The means leave out the origin. NaN marks a diffuse one.
+    """
+    params, states = borrowed((params, states))
+    core = params.core
+    for record in range(len(states)):
+        state, ahead = states[record], steps
+        if not state[STARTED]:
+            begin(core, state)
+            ahead -= 1  # the prior already describes the next observation
+        if ahead > 0:
+            move(params, state, ahead)
+        for quantity in range(moments.shape[1]):
+            if quantity < parts:
+                for i in range(core.size):
+                    core.scratch[i] = i == quantity
+            else:
+                look(params, state, quantity - parts)
+            mean, variance = _moments(core, state)
+            known = variance < core.diffuse_from
+            moments[record, quantity, 0] = mean if known else math.nan
+            moments[record, quantity, 1] = variance if known else math.nan

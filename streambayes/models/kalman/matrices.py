@@ -1,0 +1,185 @@
+"""A filter given by its matrices, whose observations are vectors that may have gaps."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streambayes.models.kalman.filtering import (
+    DIFFUSE,
+    ELAPSED,
+    MEANS,
+    SQUARES,
+    STARTED,
+    STILL_DIFFUSE,
+    WEIGHT,
+    Core,
+    begin,
+    condition,
+    fade_noise,
+    look,
+    move,
+    score,
+)
+from streambayes.models.kernel import Floats, Gap, advance, implements, jitable, pointer, update
+from streambayes.models.triangle import absorb, net, pack, packed_size, row_at
+from streambayes.values import Vector, is_missing
+
+_RUNGS = 48
+_RUNAWAY = 1e12  # a mean that has grown this much has no digits left for a reading to correct
+
+
+@dataclass(frozen=True)
+class PartialVector(Vector):
+    """A list of numbers in which some may be missing. The kernel sees those as NaN."""
+
+    def parse(self, raw: Any) -> tuple[float, ...] | None:
+        if not isinstance(raw, list | tuple) or len(raw) != self.size:
+            return super().parse(raw)
+        numbers = tuple(math.nan if n is None else n for n in map(self.item.parse, raw))
+        return None if all(map(is_missing, numbers)) else numbers
+
+    def show(self, numbers: Sequence[float]) -> Any:
+        return [None if math.isnan(number) else float(number) for number in numbers]
+
+    def parse_array(self, raws: Any) -> Floats:
+        numbers = self.item.numbers_in(raws)
+        if numbers is None or numbers.shape[1:] != (self.size,):
+            return super().parse_array(raws)
+        return numbers
+
+
+class System(NamedTuple):
+    core: Core
+    transitions: Floats
+    """Rung k is the transition over 2**k steps."""
+    process: Floats
+    """The packed factor of the noise that enters over each rung."""
+    observation: Floats
+    """A row for each component: its row of the observation matrix, then of the noise's."""
+    spare: Floats
+    """Scratch space for a copy of the state, or of `observation` and a vector."""
+
+
+def root_of(covariance: Floats) -> Floats:
+    """A matrix with root' root = covariance, which may be singular and of mixed units."""
+    sds = np.sqrt(covariance.diagonal())
+    units = np.where(sds > 0, sds, 1)
+    values, vectors = np.linalg.eigh(covariance / units / units[:, None])
+    values[values < 1e-15 * len(values)] = 0
+    return np.asarray(np.sqrt(values)[:, None] * vectors.T * sds)
+
+
+def ladder(transition: Floats, process_cov: Floats) -> tuple[Floats, Floats]:
+    """The transition and its noise over doubling numbers of steps."""
+    transitions, noises, root = [], [], np.linalg.qr(root_of(process_cov), mode="r")
+    first = max(np.abs(transition).max(), 1)
+    while len(transitions) < _RUNGS and np.abs(transition).max() < _RUNAWAY * first:
+        transitions.append(transition)
+        noises.append(pack(root))
+        root = np.linalg.qr(np.vstack([root @ transition.T, root]), mode="r")  # F Q F' + Q
+        transition = transition @ transition
+    return np.array(transitions), np.array(noises)
+
+
+@jitable
+def _climb(params: System, state: Floats, rung: int) -> bool:
+    """m = F m and P = F P F' + Q. Returns whether the state is still of a usable size."""
+    core, size = params.core, params.core.size
+    transition = pointer(params.transitions, rung * size * size)
+    process = pointer(params.process, rung * packed_size(size))
+    means, factor = pointer(state, MEANS), pointer(state, MEANS + size)
+    old_means, old = pointer(params.spare, 0), pointer(params.spare, size)
+    row, usable = pointer(core.scratch, 0), True
+    for i in range(size):
+        old_means[i] = means[i]
+    for slot in range(packed_size(size)):
+        old[slot], factor[slot] = factor[slot], process[slot]
+    for i in range(size):
+        total = 0.0
+        for j in range(size):
+            total += transition[i * size + j] * old_means[j]
+        means[i] = total
+        at = row_at(i, size)
+        diffuse = old[at + i] >= core.diffuse_from
+        for k in range(size):
+            entry = transition[k * size + i]
+            for j in range(i + 1, size):
+                term = transition[k * size + j] * old[at + j]
+                entry = net(entry, term) if diffuse else entry + term
+            row[k] = entry
+        absorb(factor, size, row, old[at + i], 0, diffuse)
+        usable &= abs(total) < 1e200 and old[at + i] < core.diffuse_from * 1e80
+    return usable
+
+
+@implements(move, System)
+def _move(params: System, state: Floats, steps: float) -> None:
+    # Matrices know only whole steps. What is left over counts toward the next gap.
+    whole = math.floor(min(state[ELAPSED] + steps + 0.5, 2.0**_RUNGS))
+    state[ELAPSED] = min(state[ELAPSED] + steps - whole, 0.5)
+    usable, rung = whole >> len(params.transitions) == 0, 0
+    while usable and whole >> rung:
+        if whole >> rung & 1:
+            usable = _climb(params, state, rung)
+        rung += 1
+    if not usable:  # an unstable system ran away, so nothing is known of it any more
+        size = params.core.size
+        for slot in range(size + packed_size(size)):
+            state[MEANS + slot] = 0.0
+        for i in range(size):
+            unknown = params.core.diffuse_from * (DIFFUSE / STILL_DIFFUSE)
+            state[MEANS + size + row_at(i, size) + i] = unknown
+
+
+@implements(look, System)
+def _look(params: System, state: Floats, component: int) -> None:
+    for i in range(params.core.size):
+        params.core.scratch[i] = params.observation[component, i]
+
+
+@implements(advance, System)
+def _wait(params: System, state: Floats, gap: Gap) -> None:
+    fade_noise(state, gap)
+    if params.core.step and state[STARTED]:
+        move(params, state, gap.seconds / params.core.step)
+
+
+@implements(update, System)
+def _observe(params: System, state: Floats, x: Floats) -> float:
+    core, size = params.core, params.core.size
+    if not state[STARTED]:
+        begin(core, state)
+    elif not core.step:
+        move(params, state, 1.0)
+    count, width = params.observation.shape
+    rows, given = pointer(params.spare, 0), pointer(params.observation, 0)
+    values, h = pointer(params.spare, count * width), pointer(core.scratch, 0)
+    for slot in range(count * width):
+        rows[slot] = given[slot]
+    for i in range(count):
+        values[i] = x[i]
+
+    noise = state[WEIGHT], state[SQUARES]
+    present, distance, log_spread, error = 0, 0.0, 0.0, 0.0
+    for i in range(count):
+        if math.isnan(values[i]):
+            continue
+        own_noise = rows[i * width + size + i]
+        # Take this component's noise out of the later ones, so each can be applied by itself.
+        for later in range(i + 1, count):
+            if rows[later * width + size + i]:
+                share = rows[later * width + size + i] / own_noise
+                values[later] -= share * values[i]
+                for j in range(width):
+                    rows[later * width + j] -= share * rows[i * width + j]
+        for j in range(size):
+            h[j] = rows[i * width + j]
+        error, variance = condition(core, state, values[i], own_noise)
+        present += 1
+        distance += error * error / variance
+        log_spread += math.log(variance)
+    z = math.copysign(math.sqrt(distance), error)
+    return score(core, state, noise, z, log_spread, present)

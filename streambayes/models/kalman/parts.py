@@ -1,0 +1,190 @@
+"""A number that is the sum of a level, seasons and a Matérn process, each exact over any gap.
+
+The hidden state is the slope, the level, each harmonic's two coefficients, and the Matérn stages.
+In that order every transition is triangular, and so keeps the covariance's factor triangular.
+The level is kept as a small offset from an origin that follows it, to lose no digits near 1e9.
+"""
+
+import math
+from typing import NamedTuple
+
+from streambayes.models.kalman.filtering import (
+    ELAPSED,
+    MEANS,
+    ORIGIN,
+    SQUARES,
+    STARTED,
+    WEIGHT,
+    Core,
+    begin,
+    condition,
+    fade_noise,
+    look,
+    move,
+    score,
+)
+from streambayes.models.kernel import Floats, Gap, advance, implements, jitable, pointer, update
+from streambayes.models.triangle import UNDERFLOW, absorb, row_at
+
+PERIOD, HARMONICS, DRIFT = range(3)
+
+
+class Parts(NamedTuple):
+    core: Core
+    noise_var: float
+    level_var: float
+    slope_var: float
+    level_at: int
+    """1 if there is a slope, else 0."""
+    seasons: Floats
+    """A row for each: its period in seconds, its harmonics, and their variance for each step."""
+    stages: int
+    matern_rate: float
+    """For each step."""
+    matern_var: float
+
+
+@jitable
+def _decayed_power(power: int, span: float) -> float:
+    """The integral of exp(-2 s) s**power from 0 to `span`, exact also for a tiny span."""
+    x = min(2 * span, 1e3)
+    term, below, whole = math.exp(-x), 0.0, 0.5
+    for k in range(1, power + 2):
+        below += term
+        term *= x / k
+    for k in range(1, power + 1):
+        whole *= k / 2
+    if below < 0.9:
+        return whole * (1 - below)
+    above, k = 0.0, power + 1  # the rest of the Poisson sum, since 1 - below would cancel
+    while term > 1e-17 * above:
+        above += term
+        k += 1
+        term *= x / k
+    return whole * above
+
+
+@jitable
+def matern_noise(stages: int, span: float, variance: float) -> tuple[float, ...]:
+    """The packed 3 by 3 factor of the noise that enters over `span`; unused stages get zeros.
+
+    A Matérn process of order k - 1/2 is white noise through k equal first-order lags. Stages i and
+    j share noise in proportion to the integral of exp(-2 s) s**(i + j) / (i! j!).
+    """
+    scale = variance * (2.0, 4.0, 16 / 3)[stages - 1]
+    q00 = _decayed_power(0, span)
+    d1 = d2 = u01 = u02 = u12 = 0.0
+    if stages > 1 and q00 > 0:
+        q01, q11 = _decayed_power(1, span), _decayed_power(2, span)
+        u01 = q01 / q00
+        d1 = max(q11 - u01 * q01, 0.0)
+        if stages > 2 and d1 > UNDERFLOW:
+            u02 = q11 / 2 / q00
+            u12 = (_decayed_power(3, span) / 2 - u02 * q01) / d1
+            d2 = max(_decayed_power(4, span) / 4 - u02 * u02 * q00 - u12 * u12 * d1, 0.0)
+    return scale * q00, u01, u02, scale * d1, u12, scale * d2
+
+
+@jitable
+def _lag(values: Floats, at: int, stages: int, span: float, decay: float) -> None:
+    """Apply the Matérn transition, decay * span**(i - j) / (i - j)!, to `values[at:]`."""
+    if stages > 2:
+        values[at + 2] += span * (values[at + 1] + span / 2 * values[at])
+    if stages > 1:
+        values[at + 1] += span * values[at]
+    for stage in range(stages):
+        values[at + stage] *= decay
+
+
+@jitable
+def _move_matern(params: Parts, state: Floats, steps: float) -> None:
+    size, stages = params.core.size, params.stages
+    first, span = size - stages, min(params.matern_rate * steps, 1e3)
+    factor, row = pointer(state, MEANS + size), pointer(params.core.scratch, 0)
+    decay = math.exp(-span)
+    _lag(pointer(state, MEANS), first, stages, span, decay)
+    for i in range(size):
+        at = row_at(i, size)
+        if i < first:
+            _lag(factor, at + first, stages, span, decay)
+        else:  # the row starts with an unwritten 1, so its decay goes into the pivot
+            pivot, factor[at + i] = factor[at + i], 1.0
+            _lag(factor, at + i, size - i, span, 1.0)
+            factor[at + i] = pivot * decay * decay
+    noise = matern_noise(stages, span, params.matern_var)
+    for i in range(stages):
+        row[first + i] = 1.0
+        for j in range(i + 1, stages):
+            row[first + j] = noise[row_at(i, 3) + j]
+        absorb(factor, size, row, noise[row_at(i, 3) + i], first + i)
+
+
+@jitable
+def _widen(core: Core, state: Floats, i: int, next_entry: float, variance: float) -> None:
+    """Add noise of this variance to entry i, and `next_entry` times that noise to entry i + 1."""
+    if variance > 0:
+        row = pointer(core.scratch, 0)
+        for j in range(i + 2, core.size):
+            row[j] = 0.0
+        row[i], row[i + 1] = 1.0, next_entry
+        absorb(pointer(state, MEANS + core.size), core.size, row, variance, i)
+
+
+@implements(move, Parts)
+def _move(params: Parts, state: Floats, steps: float) -> None:
+    core, level_noise = params.core, params.level_var * steps
+    state[ELAPSED] += steps * core.step
+    if params.level_at:
+        state[MEANS + 1] += steps * state[MEANS]
+        state[MEANS + core.size + 1] += steps
+        # The level sums the slope's changes: as an integral in time, or else one step late.
+        late = 0.0 if core.step else 1.0
+        _widen(core, state, 0, (steps - late) / 2, params.slope_var * steps)
+        level_noise += params.slope_var * steps * (steps * steps - late) / 12
+    _widen(core, state, params.level_at, 0.0, level_noise)
+    at = params.level_at + 1
+    for season in range(len(params.seasons)):
+        for _ in range(2 * int(params.seasons[season, HARMONICS])):
+            _widen(core, state, at, 0.0, params.seasons[season, DRIFT] * steps)
+            at += 1
+    if params.stages:
+        _move_matern(params, state, steps)
+
+
+@implements(look, Parts)
+def _look(params: Parts, state: Floats, component: int) -> None:
+    h, at = pointer(params.core.scratch, 0), params.level_at + 1
+    h[0], h[params.level_at] = 0.0, 1.0
+    for season in range(len(params.seasons)):
+        turns = state[ELAPSED] / params.seasons[season, PERIOD]
+        angle = 2 * math.pi * (turns - math.floor(turns))
+        turn = harmonic = complex(math.cos(angle), math.sin(angle))
+        for _ in range(int(params.seasons[season, HARMONICS])):
+            h[at], h[at + 1] = harmonic.real, harmonic.imag
+            harmonic *= turn
+            at += 2
+    for stage in range(params.stages):
+        h[at + stage] = stage == params.stages - 1
+
+
+@implements(advance, Parts)
+def _wait(params: Parts, state: Floats, gap: Gap) -> None:
+    fade_noise(state, gap)
+    if params.core.step and gap.seconds and state[STARTED]:
+        move(params, state, gap.seconds / params.core.step)
+
+
+@implements(update, Parts)
+def _observe(params: Parts, state: Floats, x: Floats) -> float:
+    core = params.core
+    if not state[STARTED]:
+        begin(core, state)
+    elif not core.step:
+        move(params, state, 1.0)
+    noise, origin = (state[WEIGHT], state[SQUARES]), state[ORIGIN]
+    look(params, state, 0)
+    error, variance = condition(core, state, x[0] - origin, params.noise_var)
+    level = MEANS + params.level_at
+    state[ORIGIN] = origin + state[level]
+    state[level] -= state[ORIGIN] - origin
+    return score(core, state, noise, error / math.sqrt(variance), math.log(variance), 1)

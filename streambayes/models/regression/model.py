@@ -1,0 +1,229 @@
+"""How a value depends on other readings: linear regression with a Normal-inverse-gamma prior."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from streambayes.errors import Rejected
+from streambayes.models.base import (
+    Columns,
+    Model,
+    Truth,
+    by_name,
+    component,
+    describe,
+    refuse_component,
+    two_sided,
+)
+from streambayes.models.distributions import Array, Distribution, StudentT, defined, scipy_stats
+from streambayes.models.kernel import Floats, compiled
+from streambayes.models.mvnormal import MAX_SIZE
+from streambayes.models.regression.squares import LAST_DOF, LAST_Z, MEANS, Design, factor_at, solve
+from streambayes.models.triangle import packed_names, packed_size, unpack
+from streambayes.settings import Label, OneOrMore, Positive, Real, Settings, problem_at
+from streambayes.values import ValueKind, Vector
+
+
+class CoefficientPrior(Settings):
+    """Each coefficient is Normal(mean, noise variance / kappa); one number serves for all."""
+
+    mean: OneOrMore[Real] = [0.0]  # noqa: RUF012 - pydantic copies defaults
+    kappa: OneOrMore[Positive]
+    alpha: Positive
+    beta: Positive
+
+
+class _Fit(NamedTuple):
+    """`dof` and `squares` are (records, 1); the others are (records, points)."""
+
+    dof: Array
+    squares: Array
+    centre: Array
+    leverage: Array
+
+    def student(self, noise_share: float, points: int | slice) -> StudentT:
+        known = (self.dof > 0) & (self.squares > 0) & (self.leverage < np.inf)
+        dof = defined(known, self.dof)
+        scale = np.sqrt(self.squares / dof * (noise_share + self.leverage))
+        return StudentT(dof[:, points], self.centre[:, points], scale[:, points])
+
+
+class Regression(Model):
+    """The coefficients of value = features . coefficients + intercept + noise.
+
+    An observation is `[value, *features]`.
+
+    >>> from streambayes import Belief
+    >>> heating = Belief(Regression(features=["outside"], predict={"frost": [-5]}))
+    >>> heating.update_many([[30, 0], [21, 5], [9, 10], [0, 15]])
+    >>> [round(heating.record()[field], 2) for field in ("mean_0", "pred_mean_frost")]
+    [-2.04, 40.5]
+    >>> round(float(heating.predictive(given={"outside": 2}).mean()), 2)
+    26.22
+    """
+
+    type: Literal["regression"] = "regression"
+    features: Annotated[OneOrMore[Label], Field(min_length=1, max_length=MAX_SIZE)]
+    intercept: bool = True
+    prior: CoefficientPrior | None = None
+    predict: dict[Label, dict[Label, Real] | OneOrMore[Real]] = {}  # noqa: RUF012
+
+    @model_validator(mode="after")
+    def _sizes_agree(self) -> Self:
+        if len(set(self.features)) < len(self.features):
+            raise problem_at("lists a path twice", "features")
+        count = len(self._coefficients())
+        for field in ("mean", "kappa"):
+            if self.prior and len(getattr(self.prior, field)) not in (1, count):
+                order = (
+                    "each feature's, then the intercept's" if self.intercept else "one a feature"
+                )
+                raise problem_at(f"give one number, or {count}: {order}", "prior", field)
+        for name, point in self.predict.items():
+            try:
+                self._place(point)
+            except Rejected as error:
+                raise problem_at(str(error), "predict", name) from None
+        return self
+
+    def _coefficients(self) -> list[str]:
+        return [*map(str, range(len(self.features))), *["intercept"] * self.intercept]
+
+    def _place(self, given: Any) -> list[float]:
+        """A point for `solve`, from the features' values by path or in order."""
+        if isinstance(given, Mapping):
+            complete = given.keys() == set(self.features)
+            given = [given[path] for path in self.features] if complete else None
+        elif isinstance(given, np.ndarray):
+            given = given.tolist()
+        elif not isinstance(given, Sequence):
+            given = [given]
+        values = Vector(len(self.features)).parse(given)
+        if values is None:
+            raise Rejected(f"give a number for each feature: {', '.join(self.features)}")
+        return [1.0, *values]
+
+    def feature_paths(self) -> list[str]:
+        return list(self.features)
+
+    def value_kind(self) -> ValueKind:
+        return Vector(1 + len(self.features))
+
+    def slots(self) -> list[str]:
+        columns = [*map(str, range(len(self.features))), "value"]
+        means = [f"{slot}:{name}" for slot in ("mean", "mean_rest") for name in columns]
+        last = [f"last:{name}" for name in columns[:-1]]
+        return ["weight", "last_z", "last_dof", *means, *last, *packed_names("factor", columns)]
+
+    def params(self) -> Design:
+        count, size, prior = len(self._coefficients()), len(self.features) + 2, self.prior
+        beliefs = (np.empty(0), np.empty(0), 0.0, 0.0)
+        if prior:
+            mean, kappa = np.resize(prior.mean, count), np.resize(prior.kappa, count)
+            beliefs = (mean, kappa, prior.alpha, prior.beta)
+        scratch = np.zeros(packed_size(size)), np.zeros(2 * size), np.zeros(size)
+        return Design(len(self.features), self.intercept, *beliefs, *scratch)
+
+    def meaning(self) -> dict[str, Any]:
+        return {"type": self.type, "features": self.features, "intercept": self.intercept}
+
+    def proper(self) -> Self:
+        stand_in = CoefficientPrior(kappa=[0.1], alpha=3, beta=2)
+        return self.model_copy(update={"prior": self.prior or stand_in})
+
+    def advice(self, forgets: bool) -> list[str]:
+        if forgets and self.prior is None:
+            count = len(self._coefficients())
+            return [
+                f"with no prior, intervals are null whenever the half_life leaves the weight of "
+                f"{count} events or fewer"
+            ]
+        return []
+
+    def _fit(self, states: Floats, points: Array) -> _Fit:
+        points = np.array(np.broadcast_to(points, (len(states), *np.shape(points)[-2:])), order="C")
+        noise, answers = np.empty((len(states), 2)), np.empty((*points.shape[:2], 2))
+        arguments = self.params(), np.array(states, order="C"), points, noise, answers
+        compiled(solve, *arguments)(*arguments)
+        return _Fit(noise[:, :1], noise[:, 1:], answers[..., 0], answers[..., 1])
+
+    def _directions(self) -> Floats:
+        """The points that pick out each coefficient."""
+        every = np.roll(np.eye(len(self.features) + 1), -1, axis=0)
+        return every[: len(self._coefficients())]
+
+    def _points(self, states: Floats) -> Floats:
+        """Each coefficient, then the last event's features, then each named point."""
+        count, size = len(self._coefficients()), len(self.features)
+        fixed = [*self._directions(), np.ones(size + 1), *map(self._place, self.predict.values())]
+        points = np.tile(fixed, (len(states), 1, 1))
+        points[:, count, 1:] = states[:, factor_at(size) - size : factor_at(size)]
+        return points
+
+    def parameter(self, states: Floats, of: str | None = None) -> Distribution:
+        names = self._coefficients()
+        if of not in names and of in self.features:
+            of = str(self.features.index(of))
+        return self._fit(states, self._directions()).student(0, component(of, names))
+
+    def predictive(
+        self, states: Floats, of: str | None = None, trials: int | None = None
+    ) -> Distribution:
+        refuse_component(None if self.predict else of, trials)
+        point = 0 if of is None else 1 + component(of, list(self.predict))
+        fit = self._fit(states, self._points(states))
+        return fit.student(1, len(self._coefficients()) + point)
+
+    def predictive_given(self, states: Floats, given: Any) -> Distribution:
+        return self._fit(states, [self._place(given)]).student(1, 0)
+
+    def last_tails(self, states: Floats) -> tuple[Array, Array]:
+        dof = states[:, LAST_DOF]
+        return StudentT(defined(dof > 0, dof), 0.0, 1.0).tails(states[:, LAST_Z])
+
+    def summarise(self, states: Floats) -> Columns:
+        fit, count = self._fit(states, self._points(states)), len(self._coefficients())
+        dof, squares = defined(fit.dof > 0, fit.dof)[:, 0], fit.squares[:, 0]
+        predictions = describe(fit.student(1, slice(count, None)), "pred_")
+        return {
+            **by_name(describe(fit.student(0, slice(count))), self._coefficients()),
+            "noise_sd": np.sqrt(squares / dof),
+            "alpha": dof / 2,
+            "beta": squares / 2,
+            **{field: table[:, 0] for field, table in predictions.items()},
+            **by_name({f: table[:, 1:] for f, table in predictions.items()}, list(self.predict)),
+            "tail_p": two_sided(*self.last_tails(states)),
+        }
+
+    def _joint(self, state: Floats) -> tuple[Floats, Floats, float, float]:
+        """The coefficients' mean, a root of their covariance per unit of noise, dof and squares."""
+        params, size = self.params(), len(self.features) + 1
+        noise, answers = np.empty((1, 2)), np.empty((1, len(self._coefficients()), 2))
+        arguments = params, state[None].copy(), self._directions()[None].copy(), noise, answers
+        compiled(solve, *arguments)(*arguments)
+        unit, pivots = unpack(params.posterior, size + 1)
+        centred = self._directions()
+        centred[:, 1:] -= centred[:, :1] * state[MEANS : MEANS + size - 1]
+        root = centred @ np.linalg.inv(unit[:size, :size]) / np.sqrt(pivots[:size])
+        return answers[0, :, 0], root, noise[0, 0], noise[0, 1]
+
+    def scipy_posterior(self, state: Floats) -> Any:
+        mean, root, dof, squares = self._joint(state)
+        shape = root @ root.T * squares / dof
+        return scipy_stats().multivariate_t(mean, shape, dof, allow_singular=True)
+
+    def draw(self, state: Floats, rng: np.random.Generator) -> Truth:
+        mean, root, dof, squares = self._joint(state)
+        noise_sd = math.sqrt(squares / rng.chisquare(dof))
+        coefficients = mean + noise_sd * root @ rng.standard_normal(root.shape[1])
+        return {"parameter": coefficients.tolist(), "noise_sd": noise_sd}
+
+    def observe(self, truth: Truth, rng: np.random.Generator, size: int) -> Floats:
+        """The model says nothing of the features, so they are drawn as standard Normals."""
+        features = rng.standard_normal((size, len(self.features)))
+        design = np.column_stack([features, np.ones((size, int(self.intercept)))])
+        values = rng.normal(design @ truth["parameter"], truth["noise_sd"])
+        return np.column_stack([values, features])

@@ -1,0 +1,189 @@
+"""Least squares, one row at a time, with the prior added only when a question is asked.
+
+The state holds the data's weight, the two-float means of the features and the value, the last
+features, and the centred sums of products as a triangular factor. The posterior is a factor over
+the columns (1, features - their means, value - its mean), whose last pivot is the sum of squares.
+"""
+
+import math
+from typing import NamedTuple
+
+from streambayes.models.densities import log_student
+from streambayes.models.kernel import (
+    Floats,
+    Gap,
+    advance,
+    borrowed,
+    implements,
+    jitable,
+    pointer,
+    update,
+)
+from streambayes.models.normal import moved_mean
+from streambayes.models.triangle import UNDERFLOW, absorb, packed_size, row_at
+
+WEIGHT, LAST_Z, LAST_DOF, MEANS = range(4)
+
+# Squared shares of a column's size, and of its spread, that may be nothing but rounding.
+_ROUNDING_OF_SIZE, _ROUNDING_OF_SPREAD = 1e-30, 1e-22
+_MARGIN = 100.0
+
+
+class Design(NamedTuple):
+    features: int
+    intercept: bool
+    mean: Floats
+    kappa: Floats
+    """With `mean`, one entry for each feature and then the intercept. Empty with no prior."""
+    alpha: float
+    beta: float
+    posterior: Floats
+    """Scratch space, as are the two below."""
+    row: Floats
+    rounding: Floats
+
+
+@jitable
+def factor_at(features: int) -> int:
+    return MEANS + 3 * features + 2
+
+
+@implements(advance, Design)
+def _fade(params: Design, state: Floats, gap: Gap) -> None:
+    if gap.keep < 1:
+        size, factor = params.features + 1, pointer(state, factor_at(params.features))
+        state[WEIGHT] *= gap.keep
+        for i in range(size):
+            pivot = factor[row_at(i, size) + i] * gap.keep
+            factor[row_at(i, size) + i] = pivot if pivot > UNDERFLOW else 0.0
+
+
+@jitable
+def _add_prior(params: Design, state: Floats) -> None:
+    """The prior on each coefficient is one more row of data."""
+    features, size = params.features, params.features + 2
+    posterior, row = pointer(params.posterior, 0), pointer(params.row, 0)
+    means, rests = pointer(state, MEANS), pointer(state, MEANS + features + 1)
+    for i in range(features):
+        for j in range(i + 2, size):
+            row[j] = 0.0
+        row[i + 1], row[size - 1] = 1.0, params.mean[i]
+        absorb(posterior, size, row, params.kappa[i], i + 1)
+    if params.intercept:
+        row[0] = 1.0
+        for j in range(features):
+            row[j + 1] = -means[j]
+        row[size - 1] = (params.mean[features] - means[features]) - rests[features]
+        absorb(posterior, size, row, params.kappa[features], 0)
+
+
+@jitable
+def _drop_dependent(params: Design, state: Floats) -> int:
+    """Zero the pivot of each column that those before it explain. Returns the features left."""
+    size, rank = params.features + 2, 0
+    posterior, row = pointer(params.posterior, 0), pointer(params.row, 0)
+    rounding, means = pointer(params.rounding, 0), pointer(state, MEANS)
+    rounding[0] = 0.0
+    for j in range(1, size):
+        floor = _ROUNDING_OF_SIZE * state[WEIGHT] * means[j - 1] ** 2 + UNDERFLOW
+        for i in range(1, j):
+            at = row_at(i, size)
+            floor += (_ROUNDING_OF_SPREAD * posterior[at + i] + rounding[i]) * posterior[
+                at + j
+            ] ** 2
+        at = row_at(j, size)
+        pivot, rounding[j] = posterior[at + j], floor
+        if pivot > floor:
+            rank += j < size - 1
+            continue
+        for k in range(j + 1, size):  # the row still says something about the later columns
+            row[k], posterior[at + k] = posterior[at + k], 0.0
+        posterior[at + j] = 0.0
+        absorb(posterior, size, row, pivot, j + 1)
+    return rank
+
+
+@jitable
+def _combine(params: Design, state: Floats) -> tuple[float, float]:
+    """Build the posterior in the scratch space. Returns twice its alpha and twice its beta."""
+    size, weight = params.features + 2, state[WEIGHT]
+    posterior, data = pointer(params.posterior, 0), pointer(state, factor_at(params.features))
+    posterior[0] = weight if params.intercept else math.inf
+    for j in range(1, size):
+        posterior[j] = 0.0
+    for slot in range(packed_size(size - 1)):
+        posterior[size + slot] = data[slot]
+    if len(params.kappa):
+        _add_prior(params, state)
+        dof = 2 * params.alpha + weight
+    else:
+        dof = weight - _drop_dependent(params, state) - params.intercept
+    return dof, 2 * params.beta + posterior[packed_size(size) - 1]
+
+
+@jitable
+def _explain(params: Design) -> tuple[float, float]:
+    """The scratch row's residual and its leverage, which is inf where the data cannot tell."""
+    size, leverage = params.features + 2, 0.0
+    posterior, row = pointer(params.posterior, 0), pointer(params.row, 0)
+    for i in range(size - 1):
+        at, lead = row_at(i, size), row[i]
+        if posterior[at + i] > 0:
+            leverage += lead * lead / posterior[at + i]
+            for j in range(i + 1, size):
+                row[j] -= lead * posterior[at + j]
+        elif lead * lead > _MARGIN * params.rounding[i] * leverage:
+            return math.nan, math.inf
+    return row[size - 1], leverage
+
+
+@implements(update, Design)
+def _add_row(params: Design, state: Floats, x: Floats) -> float:
+    features, size, weight = params.features, params.features + 1, state[WEIGHT]
+    means, rests = pointer(state, MEANS), pointer(state, MEANS + size)
+    last, row = pointer(state, MEANS + 2 * size), pointer(params.row, 0)
+    errors = pointer(params.row, size + 1)
+    dof, squares = _combine(params, state)
+
+    row[0] = 1.0
+    for j in range(size):
+        value = x[j + 1] if j < features else x[0]
+        row[j + 1] = errors[j] = (value - means[j]) - rests[j]
+        if params.intercept:
+            means[j], rests[j] = moved_mean(means[j], rests[j], value, weight)
+        if j < features:
+            last[j] = value
+    residual, leverage = _explain(params)
+    share = weight / (weight + 1) if params.intercept else 1.0
+    absorb(pointer(state, factor_at(features)), size, errors, share, 0)
+    state[WEIGHT] = weight + 1
+
+    spread = squares * (1 + leverage)
+    if not (dof > 0 and 0 < spread < math.inf):
+        state[LAST_DOF] = 0.0
+        return math.nan
+    z = min(max(residual / math.sqrt(spread), -1e150), 1e150)
+    state[LAST_Z], state[LAST_DOF] = z * math.sqrt(dof), dof
+    return log_student(z * z, math.log(spread), dof, 1)
+
+
+def solve(params: Design, states: Floats, points: Floats, noise: Floats, answers: Floats) -> None:
+    """For each state, evaluate the fit at `points`, which are (states, points, 1 + features).
+
+    A point that starts with 1 is a place; one that starts with 0 is a direction, such as one
+    coefficient. `answers` gets each one's mean and leverage, `noise` twice alpha and twice beta.
+    """
+    params, states = borrowed((params, states))
+    size = params.features + 1
+    for record in range(len(states)):
+        state = states[record]
+        means, rests = pointer(state, MEANS), pointer(state, MEANS + size)
+        noise[record, 0], noise[record, 1] = _combine(params, state)
+        for point in range(points.shape[1]):
+            one = params.row[0] = points[record, point, 0]
+            for j in range(size - 1):
+                params.row[j + 1] = (points[record, point, j + 1] - one * means[j]) - one * rests[j]
+            params.row[size] = -one * rests[size - 1]
+            residual, leverage = _explain(params)
+            answers[record, point, 0] = one * means[size - 1] - residual
+            answers[record, point, 1] = leverage
