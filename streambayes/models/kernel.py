@@ -66,7 +66,7 @@ def update(params: Any, state: Floats, x: Floats) -> float:
 
 
 def implements(verb: Callable[..., Any], *params_types: type) -> Callable[[Function], Function]:
-    """Register a function as a verb, such as `advance` or `update`, for these types of parameters."""
+    """Register a function as a verb, such as `update`, for these types of parameters."""
 
     def register(function: Function) -> Function:
         for params_type in params_types:

@@ -101,7 +101,7 @@ class Hmm(Model):
 
     def _rates(self) -> Floats:
         dwells = np.array([state.dwell or self.dwell or np.inf for state in self.states.values()])
-        return (self._jumps() - np.eye(len(dwells))) / dwells[:, None]
+        return np.asarray((self._jumps() - np.eye(len(dwells))) / dwells[:, None])
 
     def _transitions(self, seconds: float | None) -> Floats:
         """From one observation to the next, which in continuous time is `seconds` later."""

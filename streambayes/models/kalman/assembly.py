@@ -212,8 +212,7 @@ class StateSpace(Model):
         size, prior = len(given.transition), given.prior
         means, factor = np.zeros(size), _diagonal([math.inf] * size, size)
         if prior:
-            root = np.linalg.qr(matrices.root_of(np.array(prior.cov)), mode="r")
-            means, factor = np.array(prior.mean), pack(root)
+            means, factor = np.array(prior.mean), pack(matrices.root_of(np.array(prior.cov)))
         covariances = given.noise_cov, given.process_cov, prior.cov if prior else 0.0
         core = self._core(max(float(np.max(cov)) for cov in covariances), 0.0, means, factor)
         rungs = matrices.ladder(np.array(given.transition), np.array(given.process_cov))

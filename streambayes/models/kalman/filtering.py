@@ -21,6 +21,7 @@ HEADER = (
 DIFFUSE = 1e100
 """The variance of an unknown direction, as a multiple of the largest one in the settings."""
 STILL_DIFFUSE = 1e60
+_SWAMPED = 1e8
 KNOWN_NOISE_DOF = 1e300  # a t with this many degrees of freedom is the Normal
 
 
@@ -90,6 +91,27 @@ def noise_scale(core: Core, state: Any) -> Any:
 
 
 @jitable
+def _mend_row(core: Core, state: Floats, i: int, seen: float) -> None:
+    """Restore the entry of row i that cancelled, given that h . row must now equal `seen`.
+
+    After a long gap one entry of the state is far less certain than a reading, which then
+    takes nearly all of that entry out of each row.
+    """
+    h, gain = pointer(core.scratch, 0), pointer(core.scratch, 2 * core.size)
+    row = pointer(state, MEANS + core.size + row_at(i, core.size))
+    largest = i + 1
+    for j in range(i + 2, core.size):
+        if abs(h[j] * gain[j]) > abs(h[largest] * gain[largest]):
+            largest = j
+    seen -= h[i]
+    for j in range(i + 1, core.size):
+        if j != largest:
+            seen -= h[j] * row[j]
+    if h[largest]:
+        row[largest] = seen / h[largest]
+
+
+@jitable
 def condition(core: Core, state: Floats, y: float, noise: float) -> tuple[float, float]:
     """Condition on y = h . state + noise. Returns the error in y's prediction, and its variance."""
     size = core.size
@@ -119,6 +141,8 @@ def condition(core: Core, state: Floats, y: float, noise: float) -> tuple[float,
             old = factor[at + j]
             factor[at + j] = net(old, -shift * gain[j]) if diffuse else old - shift * gain[j]
             gain[j] += pull * old
+        if earlier > _SWAMPED * noise and not diffuse:
+            _mend_row(core, state, i, shift * noise)
     for i in range(size):
         means[i] += gain[i] / total * error
     return error, variance if variance < core.diffuse_from else math.nan

@@ -63,23 +63,28 @@ class System(NamedTuple):
     """Scratch space for a copy of the state, or of `observation` and a vector."""
 
 
+def _triangular(root: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(root, mode="r"))
+
+
 def root_of(covariance: Floats) -> Floats:
-    """A matrix with root' root = covariance, which may be singular and of mixed units."""
+    """A triangular root' root = covariance, which may be singular and of mixed units."""
     sds = np.sqrt(covariance.diagonal())
     units = np.where(sds > 0, sds, 1)
     values, vectors = np.linalg.eigh(covariance / units / units[:, None])
     values[values < 1e-15 * len(values)] = 0
-    return np.asarray(np.sqrt(values)[:, None] * vectors.T * sds)
+    return _triangular(np.sqrt(values)[:, None] * vectors.T * sds)
 
 
 def ladder(transition: Floats, process_cov: Floats) -> tuple[Floats, Floats]:
     """The transition and its noise over doubling numbers of steps."""
-    transitions, noises, root = [], [], np.linalg.qr(root_of(process_cov), mode="r")
+    transitions: list[Floats] = []
+    noises, root = [], root_of(process_cov)
     first = max(np.abs(transition).max(), 1)
     while len(transitions) < _RUNGS and np.abs(transition).max() < _RUNAWAY * first:
         transitions.append(transition)
         noises.append(pack(root))
-        root = np.linalg.qr(np.vstack([root @ transition.T, root]), mode="r")  # F Q F' + Q
+        root = _triangular(np.vstack([root @ transition.T, root]))  # F Q F' + Q
         transition = transition @ transition
     return np.array(transitions), np.array(noises)
 

@@ -179,7 +179,8 @@ class Kalman(StateSpace):
         return np.asarray(defined(known[:, None] & known[:, :, None], total))
 
     def summarise(self, states: Floats) -> Columns:
-        now, columns = self._outlook(states, 0), {}
+        now = self._outlook(states, 0)
+        columns: Columns = {}
         for quantity, name in enumerate(self._quantities()):
             ending = "" if name == "level" else f"_{name}"
             fields = describe(self._marginal(now, quantity))

@@ -8,6 +8,8 @@ The level is kept as a small offset from an origin that follows it, to lose no d
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from streambayes.models.kalman.filtering import (
     ELAPSED,
     MEANS,
@@ -156,8 +158,8 @@ def _look(params: Parts, state: Floats, component: int) -> None:
     h, at = pointer(params.core.scratch, 0), params.level_at + 1
     h[0], h[params.level_at] = 0.0, 1.0
     for season in range(len(params.seasons)):
-        turns = state[ELAPSED] / params.seasons[season, PERIOD]
-        angle = 2 * math.pi * (turns - math.floor(turns))
+        period = params.seasons[season, PERIOD]
+        angle = 2 * math.pi / period * (state[ELAPSED] - period * np.floor(state[ELAPSED] / period))
         turn = harmonic = complex(math.cos(angle), math.sin(angle))
         for _ in range(int(params.seasons[season, HARMONICS])):
             h[at], h[at + 1] = harmonic.real, harmonic.imag

@@ -79,7 +79,7 @@ class Matern(Settings):
 
 
 class Matrices(Settings):
-    """state' = transition state + N(0, process_cov); value = observation state + N(0, noise_cov)."""
+    """x' = transition x + N(0, process_cov), and a value is observation x + N(0, noise_cov)."""
 
     transition: Matrix
     process_cov: Semidefinite

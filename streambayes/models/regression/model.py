@@ -159,7 +159,7 @@ class Regression(Model):
         """Each coefficient, then the last event's features, then each named point."""
         count, size = len(self._coefficients()), len(self.features)
         fixed = [*self._directions(), np.ones(size + 1), *map(self._place, self.predict.values())]
-        points = np.tile(fixed, (len(states), 1, 1))
+        points: Floats = np.tile(np.array(fixed), (len(states), 1, 1))
         points[:, count, 1:] = states[:, factor_at(size) - size : factor_at(size)]
         return points
 
@@ -178,7 +178,7 @@ class Regression(Model):
         return fit.student(1, len(self._coefficients()) + point)
 
     def predictive_given(self, states: Floats, given: Any) -> Distribution:
-        return self._fit(states, [self._place(given)]).student(1, 0)
+        return self._fit(states, [*self._directions(), self._place(given)]).student(1, -1)
 
     def last_tails(self, states: Floats) -> tuple[Array, Array]:
         dof = states[:, LAST_DOF]

@@ -59,7 +59,7 @@ def _fade(params: Design, state: Floats, gap: Gap) -> None:
 
 
 @jitable
-def _add_prior(params: Design, state: Floats) -> None:
+def _add_prior(params: Design, state: Floats, anchored: bool) -> None:
     """The prior on each coefficient is one more row of data."""
     features, size = params.features, params.features + 2
     posterior, row = pointer(params.posterior, 0), pointer(params.row, 0)
@@ -69,7 +69,7 @@ def _add_prior(params: Design, state: Floats) -> None:
             row[j] = 0.0
         row[i + 1], row[size - 1] = 1.0, params.mean[i]
         absorb(posterior, size, row, params.kappa[i], i + 1)
-    if params.intercept:
+    if params.intercept and anchored:
         row[0] = 1.0
         for j in range(features):
             row[j + 1] = -means[j]
@@ -104,8 +104,11 @@ def _drop_dependent(params: Design, state: Floats) -> int:
 
 
 @jitable
-def _combine(params: Design, state: Floats) -> tuple[float, float]:
-    """Build the posterior in the scratch space. Returns twice its alpha and twice its beta."""
+def _combine(params: Design, state: Floats, anchored: bool) -> tuple[float, float]:
+    """Build the posterior in the scratch space. Returns twice its alpha and twice its beta.
+
+    Unless `anchored`, the intercept's prior is left out.
+    """
     size, weight = params.features + 2, state[WEIGHT]
     posterior, data = pointer(params.posterior, 0), pointer(state, factor_at(params.features))
     posterior[0] = weight if params.intercept else math.inf
@@ -114,7 +117,7 @@ def _combine(params: Design, state: Floats) -> tuple[float, float]:
     for slot in range(packed_size(size - 1)):
         posterior[size + slot] = data[slot]
     if len(params.kappa):
-        _add_prior(params, state)
+        _add_prior(params, state, anchored)
         dof = 2 * params.alpha + weight
     else:
         dof = weight - _drop_dependent(params, state) - params.intercept
@@ -143,7 +146,7 @@ def _add_row(params: Design, state: Floats, x: Floats) -> float:
     means, rests = pointer(state, MEANS), pointer(state, MEANS + size)
     last, row = pointer(state, MEANS + 2 * size), pointer(params.row, 0)
     errors = pointer(params.row, size + 1)
-    dof, squares = _combine(params, state)
+    dof, squares = _combine(params, state, True)
 
     row[0] = 1.0
     for j in range(size):
@@ -167,23 +170,39 @@ def _add_row(params: Design, state: Floats, x: Floats) -> float:
     return log_student(z * z, math.log(spread), dof, 1)
 
 
+@jitable
+def _evaluate(params: Design, state: Floats, point: Floats) -> tuple[float, float]:
+    size, one = params.features + 1, point[0]
+    means, rests, row = pointer(state, MEANS), pointer(state, MEANS + size), params.row
+    row[0], row[size] = one, -one * rests[size - 1]
+    for j in range(size - 1):
+        row[j + 1] = (point[j + 1] - one * means[j]) - one * rests[j]
+    residual, leverage = _explain(params)
+    return one * means[size - 1] - residual, leverage
+
+
 def solve(params: Design, states: Floats, points: Floats, noise: Floats, answers: Floats) -> None:
     """For each state, evaluate the fit at `points`, which are (states, points, 1 + features).
 
-    A point that starts with 1 is a place; one that starts with 0 is a direction, such as one
-    coefficient. `answers` gets each one's mean and leverage, `noise` twice alpha and twice beta.
+    A point that starts with 1 is a place; one that starts with 0 is a direction. The first
+    points must pick out the coefficients. `answers` gets each one's mean and leverage, and
+    `noise` twice alpha and twice beta.
     """
-    params, states = borrowed((params, states))
-    size = params.features + 1
+    params, states, points = borrowed((params, states, points))
+    last = params.features
     for record in range(len(states)):
         state = states[record]
-        means, rests = pointer(state, MEANS), pointer(state, MEANS + size)
-        noise[record, 0], noise[record, 1] = _combine(params, state)
-        for point in range(points.shape[1]):
-            one = params.row[0] = points[record, point, 0]
-            for j in range(size - 1):
-                params.row[j + 1] = (points[record, point, j + 1] - one * means[j]) - one * rests[j]
-            params.row[size] = -one * rests[size - 1]
-            residual, leverage = _explain(params)
-            answers[record, point, 0] = one * means[size - 1] - residual
-            answers[record, point, 1] = leverage
+        # Far from the data the intercept is a small difference of huge terms, unless its prior
+        # is applied last, to it alone.
+        alone = params.intercept and len(params.kappa) > 0
+        for anchored in range(not alone, 2):
+            noise[record, 0], noise[record, 1] = _combine(params, state, bool(anchored))
+            for point in range(points.shape[1]):
+                if (alone and point == last) == bool(anchored):
+                    continue
+                mean, leverage = _evaluate(params, state, points[record, point])
+                if not anchored:
+                    share = 1 / (1 + params.kappa[last] * leverage)
+                    mean = params.mean[last] + (share * (mean - params.mean[last]) if share else 0)
+                    leverage = 1 / (1 / leverage + params.kappa[last])
+                answers[record, point, 0], answers[record, point, 1] = mean, leverage
