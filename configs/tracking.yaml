@@ -30,7 +30,7 @@ beliefs:
     model:
       type: kalman                     # a Gaussian process around an unknown constant
       noise_var: 0.04
-      matern: {sd: 1.5, length: 2h, nu: 2.5}
+      matern: {sd: 1.5, length: 2h, nu: 0.5}   # nu 1.5 and 2.5 are smoother
       forecasts: {soon: 30m}
 
   cart:

@@ -172,8 +172,9 @@ class Belief:
         rows = self._rows_of(keys, len(parsed))
         if not len(parsed) == len(rows) == len(stamps):
             raise ValueError("values, keys and times must be equally long")
-        present = ~np.isnan(parsed).all(axis=1)
+        present: Any = ~np.isnan(parsed[:, 0])
         if not present.all():
+            present = ~np.isnan(parsed).all(axis=1)
             rows, parsed, stamps = rows[present], parsed[present], stamps[present]
         parsed = np.require(parsed, requirements=["C", "W"])
         verdicts, states = self._fleet.apply(rows, parsed, stamps, stamps, traced)

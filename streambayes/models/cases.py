@@ -23,6 +23,7 @@ from streambayes.models.base import (
 )
 from streambayes.models.distributions import Array, Distribution
 from streambayes.models.fixed import Fixed, FixedLabels, log_fixed
+from streambayes.models.intrinsics import pointer
 from streambayes.models.kernel import Floats, Gap, Ints, advance, implements, update
 from streambayes.models.mixture import Mixture, stack, weigh
 from streambayes.models.registry import AnyModel
@@ -63,8 +64,9 @@ def _stay(params: FixedCases, state: Floats, gap: Gap) -> None:
 
 @implements(update, FixedCases)
 def _score_fixed(params: FixedCases, state: Floats, x: Floats) -> float:
+    scores = pointer(state, 0)
     for i in range(len(params.positions)):
-        state[params.positions[i]] = log_fixed(params.families[i], params.numbers, i, x)
+        scores[params.positions[i]] = log_fixed(params.families[i], params.numbers, i, x)
     state[params.last] = x[0] if len(x) == 1 else 0.0  # a vector may have gaps, as NaN
     return 0.0
 

@@ -40,6 +40,9 @@ def log_fixed(family: int, numbers: Floats, i: int, x: Floats) -> float:
     size = len(x)
     if family == ONE_LABEL:
         return numbers[i, int(x[0])]  # type: ignore[no-any-return]
+    if family == GAUSSIAN and size == 1:  # the common case, without the loops below
+        z = numbers[i, 1] * (x[0] - numbers[i, 0])
+        return numbers[i, 2] - 0.5 * z * z  # type: ignore[no-any-return]
     if family == POISSON:
         return log_poisson(x[0], numbers[i, 0])
     if family == EXPONENTIAL:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import intrinsic, overload, register_jitable
+from numba.extending import overload, register_jitable
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -25,6 +25,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"error_model": "numpy"}
 # A call passes seven words for each array, which costs more than most kernels' arithmetic.
 _INLINED = _OPTIONS | {"forceinline": True}
+
+MOST_UNROLLED = 8
 
 _IMPLEMENTATIONS: dict[tuple[Callable[..., Any], type], Callable[..., Any]] = {}
 
@@ -81,41 +83,12 @@ def jitable(function: Function) -> Function:
     return cast(Function, register_jitable(**_INLINED)(function))
 
 
-def _borrow(_: Any, kind: Any) -> Any:
-    def disown(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-        if isinstance(kind, numba.types.Array):
-            array = context.make_array(kind)(context, builder, value)
-            array.meminfo = array.meminfo.type(None)
-            return array._getvalue()
-        if isinstance(kind, numba.types.BaseTuple):
-            for i, member in enumerate(kind):
-                part = disown(context, builder, member, builder.extract_value(value, i))
-                value = builder.insert_value(value, part, i)
-        else:
-            context.nrt.incref(builder, kind, value)
-        return value
+def unrolled(count: int) -> tuple[int, ...]:
+    """A parameter that tells the compiler a small count, since a tuple's length is in its type.
 
-    return kind(kind), lambda context, builder, _, args: disown(context, builder, kind, args[0])
-
-
-def _point(_: Any, kind: Any, start: Any) -> Any:
-    def first_entry(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.gep(context.make_array(kind)(context, builder, args[0]).data, [args[1]])
-
-    return numba.types.CPointer(kind.dtype)(kind, numba.intp), first_entry
-
-
-borrowed: Callable[[Any], Any] = intrinsic(_borrow)
-"""An array, or a tuple that holds some, whose views skip Numba's atomic reference counting.
-
-Use it only on the arguments of a compiled function, which its caller keeps alive.
-"""
-
-pointer: Callable[[Floats, int], Floats] = intrinsic(_point)
-"""`array[start:]` of a contiguous array, flat, and good only for indexing from 0 upward.
-
-Numba tests each array index for a negative value, which keeps inner loops from being vectorised.
-"""
+    Loops over `len(unrolled) or count` then run up to twice as fast. Each count compiles once.
+    """
+    return (0,) * count if count <= MOST_UNROLLED else ()
 
 
 def compiled(function: Function, *example: Any) -> Function:

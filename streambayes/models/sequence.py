@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streambayes.models.kernel import Floats, Gap, Ints, advance, borrowed, jitable, update
+from streambayes.models.intrinsics import borrowed, pointer, singly
+from streambayes.models.kernel import Floats, Gap, Ints, advance, jitable, update
 
 HEADER = ("n", "time", "clock", "arrived", "surprise", "log_evidence")
 N, TIME, CLOCK, ARRIVED, SURPRISE, LOG_EVIDENCE, STATE = range(len(HEADER) + 1)
@@ -17,6 +18,7 @@ EMPTY_HEADER = (0.0, *[math.nan] * (len(HEADER) - 1))
 
 APPLIED, IMPOSSIBLE, OVERFLOWED = range(3)
 
+_NARROW = 32  # beyond this many slots, vector instructions repay their stall
 _YEAR = 365 * 86_400.0
 _UNSET_BEFORE = 978_307_200.0  # 2001: unset clocks start in 1970, 1980 or 2000
 
@@ -49,6 +51,30 @@ def tick(row: Floats, stamp: float, arrival: float, leeway: float) -> float:
     return waited if math.isnan(clock) else stamp - clock
 
 
+@jitable
+def _back_up(row: Floats, copy: Floats, width: int) -> None:
+    if width > _NARROW:
+        for slot in range(width):
+            copy[slot] = row[slot]
+    else:
+        for slot in range(width):
+            copy[slot] = singly(row, slot)
+
+
+@jitable
+def _is_sound(state: Floats, width: int) -> bool:
+    """Whether nothing is NaN or +inf. -inf is a legal log weight."""
+    sound = True
+    if width > _NARROW:
+        for slot in range(width):
+            sound &= state[slot] < math.inf
+    else:
+        for slot in range(width):
+            if not singly(state, slot) < math.inf:
+                return False
+    return sound
+
+
 def apply_events(
     params: Any,
     pace: Pace,
@@ -70,8 +96,7 @@ def apply_events(
     refused = 0
     for event in range(len(rows)):
         row = table[rows[event]]
-        for slot in range(width):
-            before[slot] = row[slot]
+        _back_up(pointer(row, 0), pointer(before, 0), width)
         seconds = tick(row, stamps[event], arrivals[event], pace.leeway)
         keep = pace.keep_per_event
         if pace.halvings_per_second > 0:
@@ -80,9 +105,7 @@ def apply_events(
         advance(params, state, Gap(keep, seconds, row[CLOCK]))
         log_p = update(params, state, values[event])
 
-        sound = log_p != math.inf
-        for slot in range(len(state)):
-            sound &= state[slot] < math.inf  # -inf is a legal log weight
+        sound = log_p != math.inf and _is_sound(pointer(row, STATE), width - STATE)
         verdict = APPLIED if sound else OVERFLOWED
         if log_p == -math.inf:
             verdict = IMPOSSIBLE

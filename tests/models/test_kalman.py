@@ -19,6 +19,12 @@ START, YEAR = 1.7e9, 365 * 86_400.0
 WALK = np.round(np.random.default_rng(0).normal(size=60).cumsum() * 1024) / 1024
 
 
+@pytest.fixture(autouse=True)
+def _few_compilations(monkeypatch):
+    """Sizes 1 and 2 run unrolled. The others share one kernel, from the same source."""
+    monkeypatch.setattr("streambayes.models.kernel.MOST_UNROLLED", 2)
+
+
 def kalman(**settings):
     return Belief({"type": "kalman", **settings})
 
@@ -135,10 +141,9 @@ def test_matrices_with_a_step_skip_whole_steps():
 
 
 def test_an_unstable_system_starts_afresh_after_a_long_gap():
-    one = [[1]]
-    matrices = {"transition": [[1.1]], "process_cov": one, "observation": one, "noise_cov": one}
-    records = kalman(matrices=matrices, step="1s").trace([1, 5], times=[START, START + YEAR])
-    assert_fields(records[-1], mean_0=5, sd_0=1)
+    belief = kalman(matrices=CART | {"transition": [[1.1, 1], [0, 1.2]]}, step="1s")
+    records = belief.trace([[1, 2], [5, 6]], times=[START, START + YEAR])
+    assert_fields(records[-1], mean_0=5, mean_1=6, sd_0=2, sd_1=0.5)
 
 
 def dense(kernel, times, values, noise_var):

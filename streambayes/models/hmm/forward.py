@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streambayes.models.kernel import Floats, Gap, advance, implements, jitable, pointer, update
+from streambayes.models.intrinsics import pointer
+from streambayes.models.kernel import Floats, Gap, advance, implements, jitable, update
 
 _SMALL = 1e-150
 _LOG_SMALL = math.log(_SMALL)
@@ -25,7 +26,10 @@ class Chain(NamedTuple):
     """(rungs, from, to). A chain that steps with each event has one rung: its transitions."""
     rungs_per_second: float
     """In continuous time, rung k spans 2**k of these units. Otherwise 0."""
+    by_label: Floats
+    """The likelihoods as (labels, states), if the cases are all such tables. Otherwise empty."""
     scratch: Floats
+    unrolled: tuple[int, ...]
     cases: Any
 
 
@@ -66,25 +70,79 @@ def _log_add(a: float, b: float) -> float:
 
 
 @jitable
+def _count(params: Chain) -> int:
+    return len(params.unrolled) or len(params.prior)
+
+
+@jitable
 def _move(weights: Floats, moves: Floats, count: int, moved: Floats) -> None:
     """moved = weights @ moves."""
+    least = 1.0
     for j in range(count):
         total = 0.0
         for i in range(count):
             total += max(weights[i], 0.0) * moves[i * count + j]
-        if total < _SAFE:
+        moved[j], least = total, min(least, total)
+    if least >= _SAFE:
+        return
+    for j in range(count):
+        if moved[j] < _SAFE:
             log_total = -math.inf
             for i in range(count):
                 if moves[i * count + j] > 0:
                     term = _log_of(weights[i]) + math.log(moves[i * count + j])
                     log_total = _log_add(log_total, term)
-            total = _weight_of(log_total)
-        moved[j] = total
+            moved[j] = _weight_of(log_total)
+
+
+@jitable
+def _weigh_in_logs(before: Floats, log_likelihoods: Floats, count: int, weights: Floats) -> float:
+    top = log_total = -math.inf
+    for i in range(count):
+        if before[i] > -math.inf:
+            top = max(top, log_likelihoods[i])
+    if top == -math.inf:
+        return top
+    for i in range(count):
+        weights[i] = _log_of(before[i]) + (log_likelihoods[i] - top)
+        log_total = _log_add(log_total, weights[i])
+    for i in range(count):
+        weights[i] = _weight_of(weights[i] - log_total)
+    return top + log_total
+
+
+@jitable
+def _weigh(params: Chain, state: Floats, x: Floats) -> float:
+    """Bayes' rule. Returns the log predictive."""
+    count = _count(params)
+    weights, before = pointer(state, 0), pointer(state, count)
+    log_likelihoods = pointer(state, 2 * count)
+    if len(params.by_label):
+        log_unit, likelihoods = 0.0, pointer(params.by_label, int(x[0]) * count)
+        for i in range(count):
+            weights[i] = before[i] * likelihoods[i]
+    else:
+        top = -math.inf
+        for i in range(count):
+            top = max(top, log_likelihoods[i])
+        # The 1 keeps exp away from 0, where it takes a branch that cannot be foreseen.
+        log_unit = top + 1
+        for i in range(count):
+            weights[i] = before[i] * math.exp(log_likelihoods[i] - log_unit)
+    total, plain = 0.0, True
+    for i in range(count):
+        total += weights[i]
+        plain &= weights[i] > _SMALL
+    if not plain:
+        return _weigh_in_logs(before, log_likelihoods, count, weights)
+    for i in range(count):
+        weights[i] /= total
+    return log_unit + math.log(total)
 
 
 @implements(advance, Chain)
 def _wait(params: Chain, state: Floats, gap: Gap) -> None:
-    count = len(params.prior)
+    count = _count(params)
     weights, moved = pointer(state, 0), pointer(params.scratch, 0)
     if params.rungs_per_second > 0 and weights[0] != 0:
         # The gap is a sum of powers of two, and each of those is a rung.
@@ -112,9 +170,8 @@ def _wait(params: Chain, state: Floats, gap: Gap) -> None:
 
 @implements(update, Chain)
 def _observe(params: Chain, state: Floats, x: Floats) -> float:
-    count = len(params.prior)
+    count = _count(params)
     weights, before = pointer(state, 0), pointer(state, count)
-    log_likelihoods = pointer(state, 2 * count)
     update(params.cases, state[2 * count :], x)
     if weights[0] == 0:
         for i in range(count):
@@ -124,26 +181,4 @@ def _observe(params: Chain, state: Floats, x: Floats) -> float:
             before[i] = weights[i]
     else:
         _move(weights, pointer(params.moves, 0), count, before)
-
-    top = -math.inf
-    for i in range(count):
-        if before[i] > -math.inf:
-            top = max(top, log_likelihoods[i])
-    if top == -math.inf:
-        return -math.inf
-    total = 0.0
-    for i in range(count):
-        weights[i] = max(before[i], 0.0) * math.exp(min(log_likelihoods[i] - top, 0.0))
-        total += weights[i]
-    if total >= _SAFE:
-        log_total = math.log(total)
-    else:
-        log_total = -math.inf
-        for i in range(count):
-            log_total = _log_add(log_total, _log_of(before[i]) + (log_likelihoods[i] - top))
-    for i in range(count):
-        if total >= _SAFE and weights[i] > _SMALL:
-            weights[i] /= total
-        else:
-            weights[i] = _weight_of(_log_of(before[i]) + (log_likelihoods[i] - top) - log_total)
-    return top + log_total
+    return _weigh(params, state, x)

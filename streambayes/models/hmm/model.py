@@ -10,9 +10,9 @@ from scipy import linalg
 from streambayes.models.base import Columns, Model, Truth, by_name
 from streambayes.models.cases import Cases, Likelihood
 from streambayes.models.distributions import Array, Distribution, defined, scipy_stats
-from streambayes.models.fixed import Shares
+from streambayes.models.fixed import ONE_LABEL, FixedLabels, Shares
 from streambayes.models.hmm.forward import Chain, ladder, probabilities
-from streambayes.models.kernel import Floats
+from streambayes.models.kernel import Floats, unrolled
 from streambayes.settings import Duration, Label, Real, problem_at, suggest
 from streambayes.values import ValueKind
 
@@ -123,8 +123,15 @@ class Hmm(Model):
         moves, per_second = self._jumps()[None], 0.0
         if self._timed() and self._rates().any():
             moves, per_second = ladder(self._rates())
-        scratch = np.empty(len(self.states))
-        return Chain(self._priors(), moves, per_second, scratch, self.cases.params())
+        count = len(self.states)
+        tables = [
+            list(source.shares.values())
+            for source in self.cases.sources
+            if isinstance(source, FixedLabels) and source.family == ONE_LABEL
+        ]
+        by_label = np.column_stack(tables) if len(tables) == count else np.empty((0, count))
+        scratch, cases = np.empty(count), self.cases.params()
+        return Chain(self._priors(), moves, per_second, by_label, scratch, unrolled(count), cases)
 
     def meaning(self) -> dict[str, Any]:
         likelihoods = {name: state.given() for name, state in self.states.items()}

@@ -29,7 +29,7 @@ from streambayes.models.kalman.settings import (
     Trend,
     Variance,
 )
-from streambayes.models.kernel import Floats
+from streambayes.models.kernel import Floats, unrolled
 from streambayes.models.triangle import pack, packed_names, packed_size, row_at
 from streambayes.settings import Duration, Label, OneOrMore, Positive, problem_at
 from streambayes.values import NUMBER, ValueKind
@@ -114,7 +114,7 @@ class StateSpace(Model):
             for wave in ("cos", "sin")
         ]
         stages = [f"matern{i}" for i in range(self.matern.stages() if self.matern else 0)]
-        return [*["slope"] * bool(self.trend), "level", *waves, *stages]
+        return [*waves, *["slope"] * bool(self.trend), "level", *stages]
 
     def slots(self) -> list[str]:
         hidden = self.hidden()
@@ -171,6 +171,7 @@ class StateSpace(Model):
         start[STARTED], start[ORIGIN] = 1, origin
         return Core(
             size=len(means),
+            unrolled=unrolled(len(means)),
             step=self.step_seconds(),
             noise_dof=(self.noise_dof or 1.0) if self.learn_noise else 0.0,
             outlier_sd=self.outlier_sd or math.inf,
@@ -183,10 +184,12 @@ class StateSpace(Model):
         noise_var, level_var, matern = self.noise_var or 0.0, self.level_var or 0.0, self.matern
         slope_var = self.trend.var if self.trend else 0.0
         priors = [self.trend.prior, self.prior] if self.trend else [self.prior]
-        variances = [prior.var if prior else math.inf for prior in priors]
+        variances: list[float] = []
         for season in self.seasons:
             sd = season.sd or _SEASON_SD_PER_NOISE_SD * math.sqrt(noise_var)
             variances += [sd * sd / season.harmonics] * (2 * season.harmonics)
+        variances += [prior.var if prior else math.inf for prior in priors]
+        level_at = len(variances) - 1
         stages, rate, matern_var = 0, 0.0, 0.0
         if matern:
             stages, matern_var = matern.stages(), matern.sd**2
@@ -195,7 +198,7 @@ class StateSpace(Model):
         size = len(variances) + stages
         means, factor = np.zeros(size), _diagonal(variances, size)
         if self.trend and self.trend.prior:
-            means[0] = self.trend.prior.mean
+            means[level_at - 1] = self.trend.prior.mean
         if stages:  # it starts in its steady state, as after an endless gap
             steady = matern_noise(stages, math.inf, matern_var)
             kept = [row_at(i, 3) + j for i in range(stages) for j in range(i, stages)]
@@ -203,9 +206,17 @@ class StateSpace(Model):
         given = [noise_var, level_var, slope_var, matern_var, *filter(math.isfinite, variances)]
         core = self._core(max(given), self.prior.mean if self.prior else 0.0, means, factor)
         seasons = np.array([[s.period, s.harmonics, s.var] for s in self.seasons]).reshape(-1, 3)
-        level_at = len(priors) - 1
         return Parts(
-            core, noise_var, level_var, slope_var, level_at, seasons, stages, rate, matern_var
+            core,
+            noise_var,
+            level_var,
+            slope_var,
+            level_at,
+            bool(self.trend),
+            seasons,
+            stages,
+            rate,
+            matern_var,
         )
 
     def _system(self, given: Matrices) -> System:

@@ -9,7 +9,8 @@ import math
 from typing import Any, NamedTuple
 
 from streambayes.models.densities import LOG_2PI, log_student
-from streambayes.models.kernel import Floats, Gap, borrowed, jitable, pointer, verb
+from streambayes.models.intrinsics import borrowed, pointer
+from streambayes.models.kernel import Floats, Gap, Ints, jitable, verb
 from streambayes.models.triangle import net, row_at
 
 STARTED, ELAPSED, ORIGIN, WEIGHT, SQUARES, LAST_Z, LAST_COUNT, LAST_DOF, MEANS = range(9)
@@ -27,6 +28,7 @@ KNOWN_NOISE_DOF = 1e300  # a t with this many degrees of freedom is the Normal
 
 class Core(NamedTuple):
     size: int
+    unrolled: tuple[int, ...]
     step: float
     """The seconds in a step, or 0 if each event is one."""
     noise_dof: float
@@ -52,6 +54,11 @@ def look(params: Any, state: Floats, component: int) -> None:
 
 
 @jitable
+def size_of(core: Core) -> int:
+    return len(core.unrolled) or core.size
+
+
+@jitable
 def begin(core: Core, state: Floats) -> None:
     for slot in range(len(core.start)):
         state[slot] = core.start[slot]
@@ -66,7 +73,7 @@ def fade_noise(state: Floats, gap: Gap) -> None:
 @jitable
 def _moments(core: Core, state: Floats) -> tuple[float, float]:
     """The mean and variance of h . state, for the h in the scratch space. Leaves U h after h."""
-    size = core.size
+    size = size_of(core)
     h, projections = pointer(core.scratch, 0), pointer(core.scratch, size)
     means, factor = pointer(state, MEANS), pointer(state, MEANS + size)
     mean = variance = 0.0
@@ -97,14 +104,14 @@ def _mend_row(core: Core, state: Floats, i: int, seen: float) -> None:
     After a long gap one entry of the state is far less certain than a reading, which then
     takes nearly all of that entry out of each row.
     """
-    h, gain = pointer(core.scratch, 0), pointer(core.scratch, 2 * core.size)
-    row = pointer(state, MEANS + core.size + row_at(i, core.size))
+    h, gain = pointer(core.scratch, 0), pointer(core.scratch, 2 * size_of(core))
+    row = pointer(state, MEANS + size_of(core) + row_at(i, size_of(core)))
     largest = i + 1
-    for j in range(i + 2, core.size):
+    for j in range(i + 2, size_of(core)):
         if abs(h[j] * gain[j]) > abs(h[largest] * gain[largest]):
             largest = j
     seen -= h[i]
-    for j in range(i + 1, core.size):
+    for j in range(i + 1, size_of(core)):
         if j != largest:
             seen -= h[j] * row[j]
     if h[largest]:
@@ -114,7 +121,7 @@ def _mend_row(core: Core, state: Floats, i: int, seen: float) -> None:
 @jitable
 def condition(core: Core, state: Floats, y: float, noise: float) -> tuple[float, float]:
     """Condition on y = h . state + noise. Returns the error in y's prediction, and its variance."""
-    size = core.size
+    size = size_of(core)
     projections, gain = pointer(core.scratch, size), pointer(core.scratch, 2 * size)
     means, factor = pointer(state, MEANS), pointer(state, MEANS + size)
     mean, variance = _moments(core, state)
@@ -169,10 +176,10 @@ def score(
     return log_student(z * z / squares, log_spread + count * math.log(squares), dof, count)
 
 
-def project(params: Any, states: Floats, steps: float, parts: int, moments: Floats) -> None:
+def project(params: Any, states: Floats, steps: float, parts: Ints, moments: Floats) -> None:
     """Move states on by `steps`, and find means and variances as (states, quantities, 2).
 
-    The quantities are the first `parts` entries of the hidden state, and then each component of
+    The quantities are the entries `parts` of the hidden state, and then each component of
     the observation without its noise. The means leave out the origin. NaN marks a diffuse one.
     """
     params, states = borrowed((params, states))
@@ -185,11 +192,11 @@ def project(params: Any, states: Floats, steps: float, parts: int, moments: Floa
         if ahead > 0:
             move(params, state, ahead)
         for quantity in range(moments.shape[1]):
-            if quantity < parts:
-                for i in range(core.size):
-                    core.scratch[i] = i == quantity
+            if quantity < len(parts):
+                for i in range(size_of(core)):
+                    core.scratch[i] = i == parts[quantity]
             else:
-                look(params, state, quantity - parts)
+                look(params, state, quantity - len(parts))
             mean, variance = _moments(core, state)
             known = variance < core.diffuse_from
             moments[record, quantity, 0] = mean if known else math.nan

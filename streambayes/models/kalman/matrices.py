@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streambayes.models.intrinsics import pointer
 from streambayes.models.kalman.filtering import (
     DIFFUSE,
     ELAPSED,
@@ -22,8 +23,9 @@ from streambayes.models.kalman.filtering import (
     look,
     move,
     score,
+    size_of,
 )
-from streambayes.models.kernel import Floats, Gap, advance, implements, jitable, pointer, update
+from streambayes.models.kernel import Floats, Gap, advance, implements, jitable, update
 from streambayes.models.triangle import absorb, net, pack, packed_size, row_at
 from streambayes.values import Vector, is_missing
 
@@ -92,7 +94,7 @@ def ladder(transition: Floats, process_cov: Floats) -> tuple[Floats, Floats]:
 @jitable
 def _climb(params: System, state: Floats, rung: int) -> bool:
     """m = F m and P = F P F' + Q. Returns whether the state is still of a usable size."""
-    core, size = params.core, params.core.size
+    core, size = params.core, size_of(params.core)
     transition = pointer(params.transitions, rung * size * size)
     process = pointer(params.process, rung * packed_size(size))
     means, factor = pointer(state, MEANS), pointer(state, MEANS + size)
@@ -131,7 +133,7 @@ def _move(params: System, state: Floats, steps: float) -> None:
             usable = _climb(params, state, rung)
         rung += 1
     if not usable:  # an unstable system ran away, so nothing is known of it any more
-        size = params.core.size
+        size = size_of(params.core)
         for slot in range(size + packed_size(size)):
             state[MEANS + slot] = 0.0
         for i in range(size):
@@ -141,7 +143,7 @@ def _move(params: System, state: Floats, steps: float) -> None:
 
 @implements(look, System)
 def _look(params: System, state: Floats, component: int) -> None:
-    for i in range(params.core.size):
+    for i in range(size_of(params.core)):
         params.core.scratch[i] = params.observation[component, i]
 
 
@@ -154,7 +156,7 @@ def _wait(params: System, state: Floats, gap: Gap) -> None:
 
 @implements(update, System)
 def _observe(params: System, state: Floats, x: Floats) -> float:
-    core, size = params.core, params.core.size
+    core, size = params.core, size_of(params.core)
     if not state[STARTED]:
         begin(core, state)
     elif not core.step:

@@ -43,6 +43,8 @@ from streambayes.models.kalman.parts import Parts
 from streambayes.models.kernel import Floats, compiled
 from streambayes.models.triangle import unpack
 
+_NO_PARTS = np.empty(0, np.int64)
+
 
 class _Outlook(NamedTuple):
     """States after a move. The rest is (states, quantities), with variances before any scaling."""
@@ -56,8 +58,10 @@ class _Projector:
     """A model's compiled `project`, kept because building its arguments costs more than a call."""
 
     def __init__(self, model: StateSpace) -> None:
-        self.params: Parts | System = model.params()
-        example = self.params, np.empty((0, 0)), 0.0, 0, np.empty((0, 0, 2))
+        params = model.params()
+        # Not worth compiling anew for each size: the quantiles that follow cost more.
+        self.params: Parts | System = params._replace(core=params.core._replace(unrolled=()))
+        example = self.params, np.empty((0, 0)), 0.0, _NO_PARTS, np.empty((0, 0, 2))
         self.run = compiled(project, *example)
 
 
@@ -90,15 +94,17 @@ class Kalman(StateSpace):
     """
 
     def _parts_shown(self) -> list[str]:
-        """The leading entries of the hidden state, which records describe."""
-        return self.hidden() if self.matrices else self.hidden()[: 1 + bool(self.trend)]
+        """The entries of the hidden state that records describe."""
+        return self.hidden() if self.matrices else ["level", "slope"][: 1 + bool(self.trend)]
 
     def _outlook(self, states: Floats, steps: float) -> _Outlook:
-        projector, parts = _projector(_Same(self)), len(self._parts_shown())
+        projector, hidden = _projector(_Same(self)), self.hidden()
+        parts = np.array([hidden.index(name) for name in self._parts_shown()], np.int64)
         moved = np.array(states, order="C")
-        moments = np.empty((len(states), parts + self.seen(), 2))
+        moments = np.empty((len(states), len(parts) + self.seen(), 2))
         projector.run(projector.params, moved, float(steps), parts, moments)
-        moments[:, bool(self.trend) :, 0] += moved[:, ORIGIN, None]
+        if not self.matrices:
+            moments[:, [0, -1], 0] += moved[:, ORIGIN, None]  # the level and the signal
         return _Outlook(moved, moments[..., 0], moments[..., 1])
 
     def _scale(self, states: Floats) -> tuple[Array, Array]:
@@ -168,14 +174,14 @@ class Kalman(StateSpace):
         return beta_cdf(count / 2, dof / 2, near, far), beta_cdf(dof / 2, count / 2, far, near)
 
     def _covariances(self, outlook: _Outlook) -> Floats:
-        """Of the entries that records describe, as (states, entries, entries), before scaling."""
-        size, shown = len(self.hidden()), len(self._parts_shown())
+        """Of the hidden state, as (states, entries, entries), before scaling."""
+        size = len(self.hidden())
         unit, pivots = unpack(outlook.states[:, MEANS + size :], size)
         total = sum(
-            pivots[:, i, None, None] * unit[:, i, :shown, None] * unit[:, i, None, :shown]
-            for i in range(shown)
+            pivots[:, i, None, None] * unit[:, i, :, None] * unit[:, i, None, :]
+            for i in range(size)
         )
-        known = ~np.isnan(outlook.variances[:, :shown])
+        known = ~np.isnan(outlook.variances[:, :size])
         return np.asarray(defined(known[:, None] & known[:, :, None], total))
 
     def summarise(self, states: Floats) -> Columns:
@@ -184,8 +190,7 @@ class Kalman(StateSpace):
         for quantity, name in enumerate(self._quantities()):
             ending = "" if name == "level" else f"_{name}"
             fields = describe(self._marginal(now, quantity))
-            own = {field + ending: column for field, column in fields.items()}
-            columns = own | columns if name == "level" else columns | own
+            columns |= {field + ending: column for field, column in fields.items()}
         dof, scale = self._scale(states)
         widening = defined(dof > 2, scale / (1 - 2 / dof))
         if self.matrices:
@@ -193,7 +198,7 @@ class Kalman(StateSpace):
             cov = self._covariances(now).reshape(len(states), len(pairs)) * widening[:, None]
             columns |= by_name({"cov": cov}, pairs)
         else:
-            columns["var"] = now.variances[:, int(bool(self.trend))] * widening
+            columns["var"] = now.variances[:, 0] * widening
         if self.learn_noise:
             columns["noise_scale"] = scale
             if self.noise_var:
@@ -238,9 +243,9 @@ class Kalman(StateSpace):
             scale = estimate * dof / max(rng.chisquare(dof), 1e-100)
         now = self._outlook(state[None], 0).states[0]
         hidden = now[MEANS : MEANS + size] + math.sqrt(scale) * self._scatter(now, rng, 1)[0]
-        level = float(now[ORIGIN] + hidden[int(bool(self.trend))])
+        level = None if self.matrices else now[ORIGIN] + hidden[self.hidden().index("level")]
         return {
-            "parameter": hidden.tolist() if self.matrices else level,
+            "parameter": hidden.tolist() if level is None else float(level),
             "noise_scale": scale,
             "observed": bool(state[STARTED]),
             "state": [*now[:MEANS].tolist(), *hidden.tolist()],
@@ -257,10 +262,10 @@ class Kalman(StateSpace):
         signals = np.empty((size, self.seen()))
         for event in range(size):
             if event or truth["observed"]:
-                projector.run(projector.params, state, 1.0, 0, moments)
+                projector.run(projector.params, state, 1.0, _NO_PARTS, moments)
                 state[0, MEANS:width] += shocks[event]
                 state[0, width:] = 0
-            projector.run(projector.params, state, 0.0, 0, moments)
+            projector.run(projector.params, state, 0.0, _NO_PARTS, moments)
             signals[event] = moments[0, :, 0] + state[0, ORIGIN]
         noise = rng.standard_normal(signals.shape) @ np.linalg.cholesky(self.noise_cov()).T
         return np.asarray(signals + spread * noise)

@@ -1,7 +1,8 @@
 """A number that is the sum of a level, seasons and a Matérn process, each exact over any gap.
 
-The hidden state is the slope, the level, each harmonic's two coefficients, and the Matérn stages.
-In that order every transition is triangular, and so keeps the covariance's factor triangular.
+The hidden state is each harmonic's two coefficients, the slope, the level, and the Matérn stages.
+In that order every transition is triangular, and so keeps the covariance's factor triangular;
+and noise is cheapest to add near the end, where the entries that always drift are.
 The level is kept as a small offset from an origin that follows it, to lose no digits near 1e9.
 """
 
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streambayes.models.intrinsics import pointer
 from streambayes.models.kalman.filtering import (
     ELAPSED,
     MEANS,
@@ -24,8 +26,9 @@ from streambayes.models.kalman.filtering import (
     look,
     move,
     score,
+    size_of,
 )
-from streambayes.models.kernel import Floats, Gap, advance, implements, jitable, pointer, update
+from streambayes.models.kernel import Floats, Gap, advance, implements, jitable, update
 from streambayes.models.triangle import UNDERFLOW, absorb, row_at
 
 PERIOD, HARMONICS, DRIFT = range(3)
@@ -37,7 +40,7 @@ class Parts(NamedTuple):
     level_var: float
     slope_var: float
     level_at: int
-    """1 if there is a slope, else 0."""
+    has_slope: bool
     seasons: Floats
     """A row for each: its period in seconds, its harmonics, and their variance for each step."""
     stages: int
@@ -100,7 +103,7 @@ def _lag(values: Floats, at: int, stages: int, span: float, decay: float) -> Non
 
 @jitable
 def _move_matern(params: Parts, state: Floats, steps: float) -> None:
-    size, stages = params.core.size, params.stages
+    size, stages = size_of(params.core), params.stages
     first, span = size - stages, min(params.matern_rate * steps, 1e3)
     factor, row = pointer(state, MEANS + size), pointer(params.core.scratch, 0)
     decay = math.exp(-span)
@@ -126,25 +129,28 @@ def _widen(core: Core, state: Floats, i: int, next_entry: float, variance: float
     """Add noise of this variance to entry i, and `next_entry` times that noise to entry i + 1."""
     if variance > 0:
         row = pointer(core.scratch, 0)
-        for j in range(i + 2, core.size):
+        for j in range(i + 2, size_of(core)):
             row[j] = 0.0
         row[i], row[i + 1] = 1.0, next_entry
-        absorb(pointer(state, MEANS + core.size), core.size, row, variance, i)
+        absorb(pointer(state, MEANS + size_of(core)), size_of(core), row, variance, i)
 
 
 @implements(move, Parts)
 def _move(params: Parts, state: Floats, steps: float) -> None:
     core, level_noise = params.core, params.level_var * steps
     state[ELAPSED] += steps * core.step
-    if params.level_at:
-        state[MEANS + 1] += steps * state[MEANS]
-        state[MEANS + core.size + 1] += steps
+    if params.has_slope:
+        factor, slope = pointer(state, MEANS + size_of(core)), params.level_at - 1
+        state[MEANS + slope + 1] += steps * state[MEANS + slope]
+        for i in range(slope + 1):
+            at = row_at(i, size_of(core)) + slope
+            factor[at + 1] += steps * factor[at] if i < slope else steps
         # The level sums the slope's changes: as an integral in time, or else one step late.
         late = 0.0 if core.step else 1.0
-        _widen(core, state, 0, (steps - late) / 2, params.slope_var * steps)
+        _widen(core, state, slope, (steps - late) / 2, params.slope_var * steps)
         level_noise += params.slope_var * steps * (steps * steps - late) / 12
     _widen(core, state, params.level_at, 0.0, level_noise)
-    at = params.level_at + 1
+    at = 0
     for season in range(len(params.seasons)):
         for _ in range(2 * int(params.seasons[season, HARMONICS])):
             _widen(core, state, at, 0.0, params.seasons[season, DRIFT] * steps)
@@ -155,8 +161,7 @@ def _move(params: Parts, state: Floats, steps: float) -> None:
 
 @implements(look, Parts)
 def _look(params: Parts, state: Floats, component: int) -> None:
-    h, at = pointer(params.core.scratch, 0), params.level_at + 1
-    h[0], h[params.level_at] = 0.0, 1.0
+    h, at = pointer(params.core.scratch, 0), 0
     for season in range(len(params.seasons)):
         period = params.seasons[season, PERIOD]
         angle = 2 * math.pi / period * (state[ELAPSED] - period * np.floor(state[ELAPSED] / period))
@@ -165,8 +170,9 @@ def _look(params: Parts, state: Floats, component: int) -> None:
             h[at], h[at + 1] = harmonic.real, harmonic.imag
             harmonic *= turn
             at += 2
+    h[at], h[params.level_at] = 0.0, 1.0  # the slope, if there is one, is not seen
     for stage in range(params.stages):
-        h[at + stage] = stage == params.stages - 1
+        h[params.level_at + 1 + stage] = stage == params.stages - 1
 
 
 @implements(advance, Parts)

@@ -205,8 +205,8 @@ class Regression(Model):
         arguments = params, state[None].copy(), self._directions()[None].copy(), noise, answers
         compiled(solve, *arguments)(*arguments)
         unit, pivots = unpack(params.posterior, size + 1)
-        centred = self._directions()
-        centred[:, 1:] -= centred[:, :1] * state[MEANS : MEANS + size - 1]
+        centred = np.eye(len(self._coefficients()), size)
+        centred[:, :-1] -= centred[:, -1:] * state[MEANS : MEANS + size - 1]
         root = centred @ np.linalg.inv(unit[:size, :size]) / np.sqrt(pivots[:size])
         return answers[0, :, 0], root, noise[0, 0], noise[0, 1]
 

@@ -2,23 +2,17 @@
 
 The state holds the data's weight, the two-float means of the features and the value, the last
 features, and the centred sums of products as a triangular factor. The posterior is a factor over
-the columns (1, features - their means, value - its mean), whose last pivot is the sum of squares.
+the columns (features - their means, 1, value - its mean), whose last pivot is the sum of squares.
+The 1 follows the features so that the intercept's prior, a row with their means in it, leaves no
+huge entries in the factor.
 """
 
 import math
 from typing import NamedTuple
 
 from streambayes.models.densities import log_student
-from streambayes.models.kernel import (
-    Floats,
-    Gap,
-    advance,
-    borrowed,
-    implements,
-    jitable,
-    pointer,
-    update,
-)
+from streambayes.models.intrinsics import borrowed, pointer
+from streambayes.models.kernel import Floats, Gap, advance, implements, jitable, update
 from streambayes.models.normal import moved_mean
 from streambayes.models.triangle import UNDERFLOW, absorb, packed_size, row_at
 
@@ -65,14 +59,14 @@ def _add_prior(params: Design, state: Floats, anchored: bool) -> None:
     posterior, row = pointer(params.posterior, 0), pointer(params.row, 0)
     means, rests = pointer(state, MEANS), pointer(state, MEANS + features + 1)
     for i in range(features):
-        for j in range(i + 2, size):
+        for j in range(i + 1, size):
             row[j] = 0.0
-        row[i + 1], row[size - 1] = 1.0, params.mean[i]
-        absorb(posterior, size, row, params.kappa[i], i + 1)
+        row[i], row[size - 1] = 1.0, params.mean[i]
+        absorb(posterior, size, row, params.kappa[i], i)
     if params.intercept and anchored:
-        row[0] = 1.0
         for j in range(features):
-            row[j + 1] = -means[j]
+            row[j] = -means[j]
+        row[features] = 1.0
         row[size - 1] = (params.mean[features] - means[features]) - rests[features]
         absorb(posterior, size, row, params.kappa[features], 0)
 
@@ -80,21 +74,20 @@ def _add_prior(params: Design, state: Floats, anchored: bool) -> None:
 @jitable
 def _drop_dependent(params: Design, state: Floats) -> int:
     """Zero the pivot of each column that those before it explain. Returns the features left."""
-    size, rank = params.features + 2, 0
+    features, size, rank = params.features, params.features + 2, 0
     posterior, row = pointer(params.posterior, 0), pointer(params.row, 0)
     rounding, means = pointer(params.rounding, 0), pointer(state, MEANS)
-    rounding[0] = 0.0
-    for j in range(1, size):
-        floor = _ROUNDING_OF_SIZE * state[WEIGHT] * means[j - 1] ** 2 + UNDERFLOW
-        for i in range(1, j):
+    for column in range(features + 1):
+        j = column + (column == features)
+        floor = _ROUNDING_OF_SIZE * state[WEIGHT] * means[column] ** 2 + UNDERFLOW
+        for i in range(column):
             at = row_at(i, size)
-            floor += (_ROUNDING_OF_SPREAD * posterior[at + i] + rounding[i]) * posterior[
-                at + j
-            ] ** 2
+            inherited = _ROUNDING_OF_SPREAD * posterior[at + i] + rounding[i]
+            floor += inherited * posterior[at + j] ** 2
         at = row_at(j, size)
         pivot, rounding[j] = posterior[at + j], floor
         if pivot > floor:
-            rank += j < size - 1
+            rank += j < features
             continue
         for k in range(j + 1, size):  # the row still says something about the later columns
             row[k], posterior[at + k] = posterior[at + k], 0.0
@@ -109,19 +102,22 @@ def _combine(params: Design, state: Floats, anchored: bool) -> tuple[float, floa
 
     Unless `anchored`, the intercept's prior is left out.
     """
-    size, weight = params.features + 2, state[WEIGHT]
-    posterior, data = pointer(params.posterior, 0), pointer(state, factor_at(params.features))
-    posterior[0] = weight if params.intercept else math.inf
-    for j in range(1, size):
-        posterior[j] = 0.0
-    for slot in range(packed_size(size - 1)):
-        posterior[size + slot] = data[slot]
+    features, size, weight = params.features, params.features + 2, state[WEIGHT]
+    posterior, data = pointer(params.posterior, 0), pointer(state, factor_at(features))
+    for i in range(features + 1):
+        at, source = row_at(i, size), row_at(i, size - 1)
+        for j in range(i, features):
+            posterior[at + j] = data[source + j]
+        posterior[at + features], posterior[at + features + 1] = 0.0, data[source + features]
+    end = packed_size(size) - 1
+    posterior[end] = posterior[end - 1]
+    posterior[end - 2], posterior[end - 1] = weight if params.intercept else math.inf, 0.0
     if len(params.kappa):
         _add_prior(params, state, anchored)
         dof = 2 * params.alpha + weight
     else:
         dof = weight - _drop_dependent(params, state) - params.intercept
-    return dof, 2 * params.beta + posterior[packed_size(size) - 1]
+    return dof, 2 * params.beta + posterior[end]
 
 
 @jitable
@@ -135,8 +131,10 @@ def _explain(params: Design) -> tuple[float, float]:
             leverage += lead * lead / posterior[at + i]
             for j in range(i + 1, size):
                 row[j] -= lead * posterior[at + j]
-        elif lead * lead > _MARGIN * params.rounding[i] * leverage:
-            return math.nan, math.inf
+        elif lead:
+            of_centre = row[size - 2] ** 2 / posterior[packed_size(size) - 3]
+            if not lead * lead <= _MARGIN * params.rounding[i] * (leverage + of_centre):
+                return math.nan, math.inf
     return row[size - 1], leverage
 
 
@@ -148,14 +146,14 @@ def _add_row(params: Design, state: Floats, x: Floats) -> float:
     errors = pointer(params.row, size + 1)
     dof, squares = _combine(params, state, True)
 
-    row[0] = 1.0
     for j in range(size):
         value = x[j + 1] if j < features else x[0]
-        row[j + 1] = errors[j] = (value - means[j]) - rests[j]
+        row[j] = errors[j] = (value - means[j]) - rests[j]
         if params.intercept:
             means[j], rests[j] = moved_mean(means[j], rests[j], value, weight)
         if j < features:
             last[j] = value
+    row[features], row[size] = 1.0, errors[features]
     residual, leverage = _explain(params)
     share = weight / (weight + 1) if params.intercept else 1.0
     absorb(pointer(state, factor_at(features)), size, errors, share, 0)
@@ -174,9 +172,9 @@ def _add_row(params: Design, state: Floats, x: Floats) -> float:
 def _evaluate(params: Design, state: Floats, point: Floats) -> tuple[float, float]:
     size, one = params.features + 1, point[0]
     means, rests, row = pointer(state, MEANS), pointer(state, MEANS + size), params.row
-    row[0], row[size] = one, -one * rests[size - 1]
+    row[size - 1], row[size] = one, -one * rests[size - 1]
     for j in range(size - 1):
-        row[j + 1] = (point[j + 1] - one * means[j]) - one * rests[j]
+        row[j] = (point[j + 1] - one * means[j]) - one * rests[j]
     residual, leverage = _explain(params)
     return one * means[size - 1] - residual, leverage
 
