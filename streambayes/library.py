@@ -1,5 +1,6 @@
 """Beliefs in your own program: the service's kernels and records, with no broker."""
 
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -20,6 +21,8 @@ from streambayes.values import as_text
 Many = Sequence[Any] | NDArray[Any]
 Time = float | str | datetime
 Seed = int | np.random.Generator | None
+
+_BOUND = re.compile(r"lo(_\d+|_slope|_intercept)?")  # null while a parameter is undefined
 
 
 class _Rows(dict[Hashable, int]):
@@ -210,9 +213,7 @@ class Belief:
 
     def _defined_state(self, key: Hashable) -> Floats:
         record = self.record(key)
-        if any(
-            value is None and field.partition("_")[0] == "lo" for field, value in record.items()
-        ):
+        if any(value is None and _BOUND.fullmatch(field) for field, value in record.items()):
             raise ValueError("the posterior is not defined yet: give more data, or a prior")
         return self._row(key)[STATE:].copy()
 

@@ -112,6 +112,11 @@ class Hmm(Model):
         moves = np.maximum(linalg.expm(self._rates() * seconds), 0)
         return np.asarray(moves / moves.sum(axis=1, keepdims=True))
 
+    @cached_property
+    def _onward(self) -> list[list[float]]:
+        """The transitions to the observation that is predicted. Lists, so that models compare."""
+        return [row.tolist() for row in self._transitions(self.step)]
+
     def value_kind(self) -> ValueKind:
         return self.cases.value_kind
 
@@ -170,9 +175,10 @@ class Hmm(Model):
 
     def _ahead(self, weights: Array, states: Floats) -> Array:
         """Carry weights to the next observation. No transition comes before the first."""
-        moves = self._transitions(self.step)
         # Not a matrix product, whose rounding would depend on the size of the batch.
-        moved = sum(row[:, None] * weight for row, weight in zip(moves, weights, strict=True))
+        moved = sum(
+            np.outer(row, weight) for row, weight in zip(self._onward, weights, strict=True)
+        )
         return np.where(states[:, 0] == 0, weights, moved)
 
     def _next(self, states: Floats) -> tuple[Array, Floats]:
@@ -229,7 +235,7 @@ class Hmm(Model):
         """A run of observations, `step` apart or else ten to the shortest dwell."""
         count, case = len(self.states), self.cases.names.index(truth["parameter"])
         if truth["observed"]:
-            case = rng.choice(count, p=self._transitions(self.step)[case])
+            case = rng.choice(count, p=self._onward[case])
         fastest = -self._rates().min()
         spacing = self.step or (fastest and 1 / fastest / _SIMULATED_EVENTS_PER_DWELL)
         thresholds = self._transitions(spacing).cumsum(axis=1)[:, :-1]
