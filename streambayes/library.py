@@ -1,5 +1,6 @@
 """Beliefs in your own program: the service's kernels and records, with no broker."""
 
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -20,6 +21,8 @@ from streambayes.values import as_text
 Many = Sequence[Any] | NDArray[Any]
 Time = float | str | datetime
 Seed = int | np.random.Generator | None
+
+_BOUND = re.compile(r"lo(_\d+|_slope|_intercept)?")  # null while a parameter is undefined
 
 
 class _Rows(dict[Hashable, int]):
@@ -131,9 +134,20 @@ class Belief:
         """The parameter's posterior, as a frozen `scipy.stats` distribution."""
         return self._ask(self.model.scipy_posterior, key)
 
-    def predictive(self, key: Hashable = "") -> Any:
-        """The next observation's distribution, as a frozen `scipy.stats` distribution."""
-        return self._ask(self.model.scipy_predictive, key)
+    def predictive(self, key: Hashable = "", *, given: Any = None) -> Any:
+        """The next observation's distribution, as a frozen `scipy.stats` distribution.
+
+        For a regression, `given` holds the features' values, by path or in order.
+        """
+        if given is None:
+            return self._ask(self.model.scipy_predictive, key)
+        with np.errstate(all="ignore"):
+            distribution = self.model.predictive_given(self._row(key)[None, STATE:], given)
+            if np.isnan(distribution.quantile(0.5)).any():
+                raise ValueError(
+                    "the data does not define a prediction there: give more, or a prior"
+                )
+        return distribution.frozen()
 
     def sample(self, size: int, key: Hashable = "", seed: Seed = None) -> NDArray[Any]:
         """Draws of the parameter from its posterior."""
@@ -161,8 +175,9 @@ class Belief:
         rows = self._rows_of(keys, len(parsed))
         if not len(parsed) == len(rows) == len(stamps):
             raise ValueError("values, keys and times must be equally long")
-        present = ~np.isnan(parsed).all(axis=1)
+        present: Any = ~np.isnan(parsed[:, 0])
         if not present.all():
+            present = ~np.isnan(parsed).all(axis=1)
             rows, parsed, stamps = rows[present], parsed[present], stamps[present]
         parsed = np.require(parsed, requirements=["C", "W"])
         verdicts, states = self._fleet.apply(rows, parsed, stamps, stamps, traced)
@@ -198,7 +213,7 @@ class Belief:
 
     def _defined_state(self, key: Hashable) -> Floats:
         record = self.record(key)
-        if any(record.get(field, 0) is None for field in ("lo", "lo_0")):
+        if any(value is None and _BOUND.fullmatch(field) for field, value in record.items()):
             raise ValueError("the posterior is not defined yet: give more data, or a prior")
         return self._row(key)[STATE:].copy()
 
