@@ -1,9 +1,9 @@
 """Publishing a log's messages at its own pace, or a multiple of it."""
 
 import math
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable
+from time import monotonic, sleep
 
 from streambayes.capture.outlet import Outlet
 from streambayes.capture.rows import RowEncoder
@@ -14,6 +14,7 @@ from streambayes.message import Message
 from streambayes.mqtt.sender import Outgoing
 
 _MAX_TOPIC_BYTES = 65_535
+_LONGEST_SLEEP = 1e9  # `sleep` overflows not far above
 
 
 class Pace:
@@ -90,9 +91,9 @@ class Player:
         return False
 
     def _queue(self, message: Message) -> None:
-        if self._pace.delay(message.arrival, time.monotonic()):
+        if self._pace.delay(message.arrival, monotonic()):
             self._flush()
-            time.sleep(min(self._pace.delay(message.arrival, time.monotonic()), 1e9))
+            sleep(min(self._pace.delay(message.arrival, monotonic()), _LONGEST_SLEEP))
         payload = message.payload
         if not isinstance(payload, bytes):
             payload = self._rows.encode(message.topic, payload)

@@ -76,8 +76,11 @@ def _replay(
 
     options, engine = reading.options(), settings.engine()
     try:
-        with _piped_output(output) as file, progress_bar(output is None and not final) as progress:
-            write = record_writer(file, output, engine.feeds.values())
+        with (
+            _piped_output(output) as file,
+            record_writer(file, output) as write,
+            progress_bar(output is None and not final) as progress,
+        ):
             run = Replay(settings, engine, options, reading.on_problem(), progress)
             for lines in run.records(logs, final):
                 write(lines)
@@ -102,12 +105,11 @@ def _warm(
     from streambayes.replay.saved import record_writer
     from streambayes.replay.warm import Warming
 
-    with _piped_output(output) as file:
+    with _piped_output(output) as file, record_writer(file, output) as write:
         with progress_bar(streams_to_stdout=False) as progress:
             warming = Warming(settings, reading.options(), reading.on_problem(), say, progress)
             feeds = warming.add(logs, config, again)
         say(f"{warming.tally}\nstored in {settings.store}")
-        write = record_writer(file, output, feeds)
         for lines in final_records(feeds):
             write(lines)
 

@@ -1,15 +1,17 @@
 """Records in files: JSON Lines, or CSV with a column for each field of any belief."""
 
+import codecs
 import csv
-import io
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
+from typing import IO, Any, BinaryIO, TextIO
 
 import msgspec
 
-from streambayes.engine.feed import Feed
 from streambayes.engine.records import Record
 from streambayes.errors import UsageError
 
@@ -19,35 +21,35 @@ _GUARDED_STARTS = ("=", "+", "-", "@", _GUARD)
 _decode_record = msgspec.json.Decoder(dict[str, Any]).decode
 
 
-def record_writer(
-    file: BinaryIO, path: Path | None, feeds: Iterable[Feed]
-) -> Callable[[list[bytes]], None]:
+@contextmanager
+def record_writer(file: BinaryIO, path: Path | None) -> Iterator[Callable[[list[bytes]], None]]:
     """A function that writes encoded records, in the format that the path's name asks for."""
-    if path is not None and path.suffix.lower() == ".csv":
-        return _CsvWriter(file, feeds).write
-
-    def write(lines: list[bytes]) -> None:
-        if lines:
-            file.write(b"\n".join(lines) + b"\n")
-            file.flush()
-
-    return write
+    if path is None or path.suffix.lower() != ".csv":
+        yield partial(_write_lines, file)
+        return
+    # The header waits for the last record, which may bring a new field.
+    with tempfile.TemporaryFile(prefix="streambayes-") as spool:
+        yield partial(_write_lines, spool)
+        _write_csv(spool, file)
 
 
-class _CsvWriter:
-    def __init__(self, file: BinaryIO, feeds: Iterable[Feed]) -> None:
-        priors = (feed.fleet.records([""], feed.fleet.empty_row[None]).dicts()[0] for feed in feeds)
-        self._file = file
-        self._fields = list(dict.fromkeys(chain.from_iterable(priors)))
-        self._write_rows([self._fields])
+def _write_lines(file: IO[bytes], lines: list[bytes]) -> None:
+    if lines:
+        file.write(b"\n".join(lines) + b"\n")
+        file.flush()
 
-    def write(self, lines: list[bytes]) -> None:
-        self._write_rows(map(record.get, self._fields) for record in map(_decode_record, lines))
 
-    def _write_rows(self, rows: Iterable[Iterable[Any]]) -> None:
-        text = io.StringIO()
-        csv.writer(text).writerows([_guarded(c) if type(c) is str else c for c in r] for r in rows)
-        self._file.write(text.getvalue().encode())
+def _write_csv(lines: IO[bytes], file: BinaryIO) -> None:
+    fields: Record = {}
+    lines.seek(0)
+    for line in lines:
+        fields.update(_decode_record(line))
+    lines.seek(0)
+    rows = (map(record.get, fields) for record in map(_decode_record, lines))
+    csv.writer(codecs.getwriter("utf-8")(file)).writerows(
+        [_guarded(cell) if type(cell) is str else cell for cell in row]
+        for row in chain([fields], rows)
+    )
 
 
 def _guarded(text: str) -> str:

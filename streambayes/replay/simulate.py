@@ -10,11 +10,15 @@ import numpy as np
 from streambayes.config import Config
 from streambayes.engine.settings import BeliefSettings
 from streambayes.errors import UsageError
-from streambayes.inputs.paths import JsonPath
 from streambayes.inputs.settings import Input
-from streambayes.models.base import Truth
+from streambayes.logs import encode_native
+from streambayes.message import Message
+from streambayes.models.base import Model, Truth
+from streambayes.models.normal import MeanAndSd, Normal, NormalInverseGamma
+from streambayes.replay.spelling import Reporter, encode_payload, example_topic, fill_in
 
 START = 1_767_225_600.0  # 2026-01-01
+_TRIES, _TRIAL_DRAWS = 100, 20
 
 
 @dataclass
@@ -25,50 +29,36 @@ class Device:
     key: str
     topic: str
     source: Input
-    parts: list[str]
+    fixed: dict[str, Any]
+    """The fields that make its key and pass `where`."""
     features: list[str]
     truth: Truth
     values: Iterator[Any]
-    total: Any = 0
+    reporter: Reporter
 
-    def payload(self, document: Any, time: float, serial: int) -> Any:
-        """Add the next observation to a payload, the way that the input will read it back."""
+    def add_to(self, document: Any, time: float, serial: int) -> tuple[Any, bool]:
+        """The payload with the next observation, and whether all of that found room in it."""
         source, value = self.source, next(self.values)
-        fields: list[tuple[str, Any]] = list(zip(source.key_paths(), self.parts, strict=True))
+        observed: list[tuple[str, Any]] = []
         if self.features:
             value, *features = value
-            fields += zip(self.features, features, strict=True)
-        value = self._as_reported(value)
+            observed += zip(self.features, features, strict=True)
+        value = self.reporter.report(value)
         paths = source.value_paths() or ["."]
         if len(paths) > 1:
-            fields += zip(paths, value.values() if isinstance(value, dict) else value, strict=True)
+            parts = value.values() if isinstance(value, dict) else value
+            observed += zip(paths, parts, strict=True)
         else:
-            fields.append((paths[0], value))
-        fields += [(path, values[0]) for path, values in source.where.items() if values]
-        fields += [(path, x) for path, x in ((source.time, time), (source.id, serial)) if path]
-        item_path = JsonPath(f"{source.each}[0]" if source.each else ".")
-        for text, field in fields:
-            path = JsonPath(text)
-            if path.from_root:
-                document = path.put(document, field)
-            else:
-                document = item_path.put(document, path.put(item_path.get(document), field))
-        return document
+            observed.append((paths[0], value))
+        marks = [(path, x) for path, x in ((source.time_path(), time), (source.id, serial)) if path]
+        document, taken = fill_in(document, source, [*observed, *self.fixed.items(), *marks])
+        return document, taken.isdisjoint(path for path, _ in observed)
 
-    def _as_reported(self, value: Any) -> Any:
+    def channel(self) -> tuple[Any, ...]:
+        """Devices with the same channel share their messages."""
         source = self.source
-        if source.contains is not None:
-            return [source.contains] if value else []
-        if not source.is_numeric():
-            return next((word for word, meant in source.map.items() if meant == value), value)
-        numbers = np.array(list(value.values()) if isinstance(value, dict) else value, float)
-        if source.has_threshold():
-            bounds = [bound for bound in (source.above, source.below) if bound is not None]
-            inside = np.mean(bounds) + (source.below is None) - (source.above is None)
-            numbers = np.where(numbers, inside, bounds[0])
-        if source.counter:
-            self.total = numbers = self.total + np.abs(numbers)
-        return ((numbers - source.offset) / source.scale).tolist()
+        is_bare = not source.value_paths()
+        return self.topic, source.format, source.each, is_bare, repr(sorted(self.fixed.items()))
 
 
 def make_devices(config: Config, keys: int, events: int, rng: np.random.Generator) -> list[Device]:
@@ -79,49 +69,79 @@ def _devices(
     name: str, belief: BeliefSettings, keys: int, events: int, rng: np.random.Generator
 ) -> Iterator[Device]:
     source = next(iter(belief.all_inputs().values()))
-    if source.format != "json":
-        raise UsageError(
-            f"{name}: simulate writes only JSON and bare payloads, not {source.format}"
-        )
-    model, captures = belief.model.proper(), source.pattern.captures
+    model, captures = _drawable(belief.model, source), source.pattern.captures
     kind = model.value_kind()
+    if source.format != "json" and (kind.width > 1 or source.value_paths() != ["value"]):
+        raise UsageError(f"{name}: in {source.format}, simulate writes only a single `value`")
     count = keys if captures or source.key_paths() else 1
-    for number in range(1, count + 1):
-        levels = {capture: f"{capture}{number}" for capture in captures}
-        parts = [f"key{number}"] * len(source.key_paths())
-        truth = model.draw(model.empty_state(), rng)
+    for number in range(count):
+        topic, levels = example_topic(source, {each: f"{each}{number + 1}" for each in captures})
+        fixed: dict[str, Any] = dict.fromkeys(source.key_paths(), f"key{number + 1}")
+        for path, allowed in source.where.items():
+            if allowed:
+                fixed[path] = allowed[number % len(allowed) if path in fixed else 0]
+        truth = _draw_truth(model, source, rng)
         draws = model.observe(truth, rng, -(-events // count))
         yield Device(
             name,
-            "/".join([*levels.values(), *parts]),
-            source.pattern.example(levels),
+            "/".join([*levels.values(), *(str(fixed[path]) for path in source.key_paths())]),
+            topic,
             source,
-            parts,
+            fixed,
             model.feature_paths(),
             truth,
             (kind.show(draw.tolist()) for draw in draws),
+            Reporter(source),
         )
+
+
+def _drawable(model: Model, source: Input) -> Model:
+    """With no prior to draw from, the valid range is the best hint of what readings look like."""
+    valid = source.valid
+    if not isinstance(model, Normal) or model.prior or valid is None or source.counter:
+        return model.proper()
+    given = valid.model_fields_set
+    low = valid.min if "min" in given else valid.max - 100
+    high = valid.max if "max" in given else low + 100
+    middle, sd = (low + high) / 2, (high - low) / 20 or 1
+    prior = (
+        MeanAndSd(mean=middle, sd=sd)
+        if model.noise_sd
+        else NormalInverseGamma(mean=middle, kappa=1, alpha=3, beta=2 * sd**2)
+    )
+    return model.model_copy(update={"prior": prior})
+
+
+def _draw_truth(model: Model, source: Input, rng: np.random.Generator) -> Truth:
+    """Parameters from the prior, preferring those whose readings the input accepts."""
+    valid = None if source.has_threshold() or source.counter else source.valid
+    for _ in range(_TRIES):
+        truth = model.draw(model.empty_state(), rng)
+        if valid is None:
+            break
+        width = model.value_kind().width - len(model.feature_paths())
+        readings = model.observe(truth, rng, _TRIAL_DRAWS)[:, :width]
+        if ((valid.min <= readings) & (readings <= valid.max)).all():
+            break
+    return truth
 
 
 def simulate(devices: list[Device], messages: int, interval: float) -> Iterator[bytes]:
     """Lines of a native log. Topics take turns, and beliefs that share one share its payload."""
-    by_topic: dict[tuple[str, ...], list[Device]] = {}
+    by_channel: dict[tuple[Any, ...], list[Device]] = {}
     for device in devices:
-        by_topic.setdefault((device.topic, *device.parts), []).append(device)
-    groups = list(by_topic.values())
+        by_channel.setdefault(device.channel(), []).append(device)
+    # Where two beliefs read one field, the first is its source; a threshold would say the least.
+    groups = [sorted(g, key=lambda d: d.source.has_threshold()) for g in by_channel.values()]
     for serial in range(messages):
         group, time = groups[serial % len(groups)], START + interval * (serial // len(groups))
-        document, read = None, set()
-        truths = {}
+        document, truths = None, {}
         for device in group:
-            # Where two beliefs read the same field, only the first can be its source.
-            paths = set(device.source.value_paths())
-            if document is None or (paths and read and paths.isdisjoint(read)):
-                document = device.payload(document, time, serial)
-                read |= paths
+            document, is_source = device.add_to(document, time, serial)
+            if is_source:
                 truths[device.belief] = {"key": device.key, **device.truth}
-        payload = document if isinstance(document, str) else msgspec.json.encode(document).decode()
-        line = {"tst": time, "topic": group[0].topic, "payload": payload}
-        yield (
-            msgspec.json.encode(line | ({"truth": truths} if serial < len(groups) else {})) + b"\n"
-        )
+        payload = encode_payload(document, group[0].source.format)
+        line = encode_native([Message(group[0].topic, payload, time)])
+        if serial < len(groups):
+            line = msgspec.json.encode(msgspec.json.decode(line) | {"truth": truths}) + b"\n"
+        yield line
