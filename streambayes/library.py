@@ -3,18 +3,19 @@
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streambayes.engine.comparison import MAX_COMPARED, Compare, thompson_choice
 from streambayes.engine.fleet import REFUSALS, Fleet, FleetSettings
 from streambayes.engine.records import Record
 from streambayes.errors import Rejected
 from streambayes.inputs.keys import encode_part, shown_key
 from streambayes.models.base import Model
 from streambayes.models.kernel import Floats, Ints
-from streambayes.models.sequence import STATE, N
+from streambayes.models.sequence import STATE
 from streambayes.times import parse_time
 from streambayes.values import as_text
 
@@ -48,6 +49,10 @@ def _seconds(time: Time) -> float:
     if isinstance(time, np.generic):
         return float(_all_seconds(np.array([time]))[0])
     return time.timestamp() if isinstance(time, datetime) else parse_time(time)
+
+
+def _moment(time: Time | None) -> float:
+    return np.nan if time is None else _seconds(time)
 
 
 def _all_seconds(times: Many) -> Floats:
@@ -120,15 +125,50 @@ class Belief:
 
     def keys(self) -> list[str]:
         """The keys that have had an event, in no set order."""
-        return list(map(shown_key, self._active()))
+        return list(map(shown_key, self._fleet.active_keys()))
 
-    def record(self, key: Hashable = "") -> Record:
-        """The record that the service would publish. A key with no events has the prior's."""
-        return self._fleet.records([_key_name(key)], self._row(key)[None]).dicts()[0]
+    def record(self, key: Hashable = "", at: Time | None = None) -> Record:
+        """The record that the service would publish. A key with no events has the prior's.
 
-    def records(self) -> list[Record]:
+        `at` gives a belief that moves with time as it stands after the silence until then.
+        """
+        return self._fleet.records([_key_name(key)], self._row(key)[None], _moment(at)).dicts()[0]
+
+    def records(self, at: Time | None = None) -> list[Record]:
         """The record of every key."""
-        return self._fleet.records(self._active()).dicts()
+        return self._fleet.records(self._fleet.active_keys(), now=_moment(at)).dicts()
+
+    def p_best(
+        self,
+        keys: Many | None = None,
+        best: Literal["highest", "lowest"] = "highest",
+        of: str | None = None,
+    ) -> dict[str, float]:
+        """The probability that each key has the best parameter; NaN until its posterior exists.
+
+        >>> pages = Belief("binomial")
+        >>> pages.update_many([[1, 1], [0, 1]], keys=["new", "old"])
+        >>> round(pages.p_best()["new"], 6)
+        0.833333
+        """
+        names = self._fleet.active_keys() if keys is None else list(map(_key_name, keys))
+        if not 0 < len(names) <= MAX_COMPARED:
+            raise ValueError(f"a comparison takes 1 to {MAX_COMPARED} keys")
+        rows = np.array([self._row_named(name) for name in names])
+        chances = Compare(best=best, of=of).chances(self.model, rows[:, STATE:])
+        return dict(zip(map(shown_key, names), chances.tolist(), strict=True))
+
+    def thompson(
+        self,
+        keys: Many | None = None,
+        best: Literal["highest", "lowest"] = "highest",
+        of: str | None = None,
+        seed: Seed = None,
+    ) -> str:
+        """The key to try next. `keys` may name some that have no events yet."""
+        chances = self.p_best(keys, best, of)
+        choice = thompson_choice(np.array(list(chances.values())), np.random.default_rng(seed))
+        return list(chances)[choice]
 
     def posterior(self, key: Hashable = "") -> Any:
         """The parameter's posterior, as a frozen `scipy.stats` distribution."""
@@ -203,12 +243,11 @@ class Belief:
             keys = keys.tolist()
         return np.fromiter(map(self._rows.__getitem__, keys), np.int64, len(keys))
 
-    def _active(self) -> list[str]:
-        counts = self._fleet.table[:, N]
-        return [key for key, row in self._fleet.rows.items() if counts[row]]
-
     def _row(self, key: Hashable) -> Floats:
-        row = self._fleet.rows.get(_key_name(key))
+        return self._row_named(_key_name(key))
+
+    def _row_named(self, name: str) -> Floats:
+        row = self._fleet.rows.get(name)
         return self._fleet.empty_row if row is None else self._fleet.table[row]
 
     def _defined_state(self, key: Hashable) -> Floats:

@@ -69,6 +69,9 @@ class OutputSettings(Settings):
     def errors_topic(self) -> str:
         return f"{self.prefix}/errors"
 
+    def comparison_topic(self, belief: str) -> str:
+        return f"{self.prefix}/{belief}/best"
+
     def templates(self) -> list[str]:
         """The posterior's topic and then, if it has its own, the prediction's."""
         return [t for t in (self._posterior_template, self._predictive_template) if t is not None]
@@ -85,7 +88,8 @@ class OutputSettings(Settings):
             for template in self.templates()
         )
         fixed = map(re.escape, (self.status_topic, self.errors_topic))
-        return re.compile("|".join([*records, *fixed]), re.DOTALL)
+        comparisons = re.escape(self.comparison_topic("\0")).replace("\0", "[^/]+")
+        return re.compile("|".join([*records, *fixed, comparisons]), re.DOTALL)
 
     def is_own(self, topic: str) -> bool:
         return self._own_topics.fullmatch(topic) is not None

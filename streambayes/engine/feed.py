@@ -58,7 +58,7 @@ class Feed:
         """The ceiling for event times in a log that has no arrival times."""
         self._kind = settings.model.value_kind()
         self._parse = self._kind.parse
-        self._idle = settings.expire_idle
+        self._idle, self._max_keys = settings.expire_idle, settings.key_limit()
         self.sources: list[Source] = []
         for input_name, source in settings.all_inputs().items():
             reader = Reader(source, settings.model.feature_paths(), zone, self.memory)
@@ -186,8 +186,8 @@ class Feed:
 
     def _admit(self, key: str, arrival: float, remembers: bool) -> int:
         check_size(key)
-        if len(self.fleet.rows) >= self.settings.max_keys:
-            raise Rejected(f"a new key would exceed max_keys ({self.settings.max_keys})")
+        if len(self.fleet.rows) >= self._max_keys:
+            raise Rejected(f"a new key would exceed max_keys ({self._max_keys})")
         if remembers:  # the key now exists, if only to hold a counter's first total
             self._mark_changed([key])
         else:

@@ -1,5 +1,6 @@
 """One belief's states, a row for each key, and the records that describe them."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, model_validator
 
-from streambayes.engine.records import Records
+from streambayes.engine.comparison import Compare, thompson_choice
+from streambayes.engine.records import Record, Records
+from streambayes.inputs.keys import shown_key
 from streambayes.models import sequence
 from streambayes.models.base import Columns, Unanswerable
 from streambayes.models.kernel import Floats, Ints, compiled
@@ -86,7 +89,10 @@ class Fleet:
         self.rows: dict[str, int] = {}
         self._free: list[int] = []
         self._params, self._pace = self.model.params(), settings.pace()
+        self.moves = self.model.tick_seconds() is not None
+        """Whether silence alone changes the belief."""
         self._kernel: Any = None
+        self._waiter: Any = None
 
     def add(self, key: str) -> int:
         row = self._free.pop() if self._free else len(self.rows)
@@ -127,15 +133,31 @@ class Fleet:
     def warm_up(self) -> None:
         """Compile now, and not while the first event waits."""
         self.apply(np.empty(0, np.int64), np.empty((0, 1)), np.empty(0), np.empty(0))
+        self.records([""], self.empty_row[None], now=0.0)
 
-    def records(self, keys: Sequence[str], rows: Floats | None = None) -> Records:
+    def active_keys(self) -> list[str]:
+        """The keys that have had an event."""
+        counts = self.table[: len(self.rows) + len(self._free), sequence.N].tolist()
+        return [key for key, row in self.rows.items() if counts[row]]
+
+    def as_of(self, rows: Floats, now: float) -> Floats:
+        """Copies of rows after the silence until `now`. A tick leaves no mark on the state."""
+        if not self.moves or now != now:
+            return rows
+        arguments = (self._params, self._pace, np.array(rows, order="C"), now)
+        self._waiter = self._waiter or compiled(sequence.let_time_pass, *arguments)
+        self._waiter(*arguments)
+        return arguments[2]
+
+    def records(
+        self, keys: Sequence[str], rows: Floats | None = None, now: float = math.nan
+    ) -> Records:
         """The records of these keys: as they are now, or as they were in `rows`."""
-        rows = self.snapshot(keys) if rows is None else rows
-        states = rows[:, STATE:]
-        columns: Columns = {
-            "n": rows[:, sequence.N].astype(np.int64),
-            "time": format_times(rows[:, sequence.TIME]),
-        }
+        rows = self.as_of(self.snapshot(keys) if rows is None else rows, now)
+        states, times = rows[:, STATE:], rows[:, sequence.TIME]
+        columns: Columns = {"n": rows[:, sequence.N].astype(np.int64), "time": format_times(times)}
+        if self.moves:
+            columns["as_of"] = format_times(np.where(now > rows[:, sequence.ARRIVED], now, times))
         with np.errstate(all="ignore"):
             columns |= self.model.summarise(states)
             columns["surprise"] = rows[:, sequence.SURPRISE]
@@ -143,3 +165,20 @@ class Fleet:
             for name, query in self.settings.queries.items():
                 columns[f"q_{name}"] = query.answer(self.model, states)
         return Records(self.name, keys, columns)
+
+    def chances_of_being_best(self, compare: Compare, keys: Sequence[str], now: float) -> Floats:
+        return compare.chances(self.model, self.as_of(self.snapshot(keys), now)[:, STATE:])
+
+    def comparison(self, compare: Compare, now: float = math.nan) -> Record:
+        """One record that ranks the keys. Its random choice is seeded, so replay repeats it."""
+        keys = sorted(self.rows)
+        count = int(self.snapshot(keys)[:, sequence.N].sum())
+        record: Record = {"belief": self.name, "n": count, "best": None, "choice": None}
+        if keys:
+            chances = self.chances_of_being_best(compare, keys, now)
+            names = list(map(shown_key, keys))
+            if not np.isnan(chances).all():
+                record["best"] = names[np.nanargmax(chances)]
+            record["choice"] = names[thompson_choice(chances, np.random.default_rng(count))]
+            record |= {f"p_best_{n}": p for n, p in zip(names, chances.tolist(), strict=True)}
+        return record

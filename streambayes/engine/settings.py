@@ -1,11 +1,14 @@
 """One entry of a config's `beliefs`."""
 
+import math
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from streambayes.engine.comparison import MAX_COMPARED, Compare
 from streambayes.engine.fleet import FleetSettings
 from streambayes.inputs.settings import Input
+from streambayes.models.base import Unanswerable
 from streambayes.settings import Duration, Label, problem_at
 from streambayes.values import TRUTH, LabelCounts, Labels, ValueKind
 
@@ -15,6 +18,33 @@ class BeliefSettings(FleetSettings):
     inputs: dict[Label, Input] = Field(default_factory=dict)
     max_keys: Annotated[int, Field(ge=1)] = 1_000_000
     expire_idle: Duration | None = None
+    tick: Duration | None = None
+    compare: Compare | None = None
+
+    @model_validator(mode="after")
+    def _extras_suit_model(self) -> Self:
+        if self.tick and self.model.tick_seconds() is None:
+            reason = "silence does not change this belief; it does with `per`, `dwell` or `step`"
+            raise problem_at(reason, "tick")
+        if self.compare is not None:
+            try:
+                self.compare.suited_to(self.model)
+            except Unanswerable as error:
+                raise problem_at(str(error), "compare") from None
+            if "max_keys" in self.model_fields_set and self.max_keys > MAX_COMPARED:
+                raise problem_at(f"`compare` takes at most {MAX_COMPARED} keys", "max_keys")
+        return self
+
+    def key_limit(self) -> int:
+        return min(self.max_keys, MAX_COMPARED) if self.compare else self.max_keys
+
+    def tick_seconds(self) -> float | None:
+        return self.tick or self.model.tick_seconds()
+
+    def last_tick(self, now: float) -> float:
+        """Ticks fall on multiples of their period, so that replay finds the same ones."""
+        period = self.tick_seconds()
+        return now // period * period if period else math.nan
 
     @model_validator(mode="after")
     def _inputs_suit_model(self) -> Self:

@@ -1,5 +1,6 @@
 """What a model is: frozen settings, a kernel, and the summaries of its states."""
 
+import builtins
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
@@ -35,6 +36,14 @@ class Model(Settings):
     open_slots: ClassVar[bool] = False
     """Whether a stored state stays valid when a change of settings adds slots."""
 
+    counts_messages: ClassVar[bool] = False
+    """Whether a message is an observation of 1 when its input reads no value."""
+
+    @classmethod
+    def variant(cls, settings: Mapping[str, Any]) -> builtins.type["Model"]:
+        """The class that serves these settings, where one `type` has several."""
+        return cls
+
     @abstractmethod
     def value_kind(self) -> ValueKind: ...
 
@@ -68,6 +77,14 @@ class Model(Settings):
     def uses_time(self) -> bool:
         """Whether the seconds between events matter, apart from forgetting."""
         return False
+
+    def tick_seconds(self) -> float | None:
+        """How often to publish during silence, if silence alone changes the belief."""
+        return None
+
+    def gaps(self, truth: Truth, rng: np.random.Generator, size: int) -> Floats | None:
+        """The seconds before each drawn observation, if the model has a say in them."""
+        return None
 
     def feature_paths(self) -> list[str]:
         """Payload paths to read besides the input's value, which becomes `[value, *features]`."""

@@ -40,6 +40,8 @@ class Gap(NamedTuple):
     """Never negative, and 0 before the first event."""
     now: float
     """The time at the end of the gap; NaN if events have none."""
+    decay: float = 0.0
+    """The rate of forgetting in time, per second."""
 
 
 def verb(function: Function) -> Function:

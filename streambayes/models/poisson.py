@@ -1,11 +1,13 @@
 """The mean of a count, with a Gamma prior."""
 
+import builtins
 import math
-from typing import ClassVar, Literal, NamedTuple
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from streambayes.models.base import Columns, Truth, plug_in, refuse_component
+from streambayes.models.base import Columns, Model, Truth, plug_in, refuse_component
 from streambayes.models.counts import GammaPoisson
 from streambayes.models.densities import log_gamma_poisson
 from streambayes.models.distributions import Array, Distribution
@@ -41,6 +43,12 @@ class Poisson(Rate):
     type: Literal["poisson"] = "poisson"
 
     reference_shape: ClassVar[float] = 0.5
+
+    @classmethod
+    def variant(cls, settings: Mapping[str, Any]) -> builtins.type[Model]:
+        from streambayes.models.arrivals import Arrivals
+
+        return Arrivals if "per" in settings else cls
 
     def value_kind(self) -> ValueKind:
         return COUNT

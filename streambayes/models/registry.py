@@ -40,7 +40,7 @@ def _by_type(settings: Any, info: ValidationInfo) -> Any:
     if not isinstance(name, str) or name not in MODELS:
         fault = "a model needs a type" if name is None else f"unknown model {name!r}"
         raise problem_at(f"{fault}; {suggest(str(name), MODELS)}", "type")
-    return model_class(name).model_validate(settings, context=info.context)
+    return model_class(name).variant(settings).model_validate(settings, context=info.context)
 
 
 AnyModel = Annotated[SerializeAsAny[Model], BeforeValidator(_by_type)]

@@ -19,6 +19,7 @@ EMPTY_HEADER = (0.0, *[math.nan] * (len(HEADER) - 1))
 APPLIED, IMPOSSIBLE, OVERFLOWED = range(3)
 
 _NARROW = 32  # beyond this many slots, vector instructions repay their stall
+_LOG_2 = math.log(2)
 _YEAR = 365 * 86_400.0
 _UNSET_BEFORE = 978_307_200.0  # 2001: unset clocks start in 1970, 1980 or 2000
 
@@ -49,6 +50,21 @@ def tick(row: Floats, stamp: float, arrival: float, leeway: float) -> float:
         return 0.0
     row[CLOCK] = stamp
     return waited if math.isnan(clock) else stamp - clock
+
+
+@jitable
+def _gap(pace: Pace, keep: float, seconds: float, now: float) -> Gap:
+    if pace.halvings_per_second > 0:
+        keep *= 2.0 ** (-seconds * pace.halvings_per_second)
+    return Gap(keep, seconds, now, pace.halvings_per_second * _LOG_2)
+
+
+def let_time_pass(params: Any, pace: Pace, rows: Floats, now: float) -> None:
+    """Carry copies of rows through the silence since their last messages."""
+    for row in rows:
+        waited = now - row[ARRIVED]
+        if waited > 0:
+            advance(params, row[STATE:], _gap(pace, 1.0, waited, row[CLOCK] + waited))
 
 
 @jitable
@@ -98,11 +114,8 @@ def apply_events(
         row = table[rows[event]]
         _back_up(pointer(row, 0), pointer(before, 0), width)
         seconds = tick(row, stamps[event], arrivals[event], pace.leeway)
-        keep = pace.keep_per_event
-        if pace.halvings_per_second > 0:
-            keep *= 2.0 ** (-seconds * pace.halvings_per_second)
         state = row[STATE:]
-        advance(params, state, Gap(keep, seconds, row[CLOCK]))
+        advance(params, state, _gap(pace, pace.keep_per_event, seconds, row[CLOCK]))
         log_p = update(params, state, values[event])
 
         sound = log_p != math.inf and _is_sound(pointer(row, STATE), width - STATE)

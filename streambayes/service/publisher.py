@@ -1,5 +1,6 @@
 """What goes out, and when: records, the status, and reports of rejected messages."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -59,6 +60,9 @@ class Publisher:
         self.waiting: dict[int, int] = {}
         """Outbox tickets, with how many of their messages are unconfirmed."""
         self.confirmed: list[int] = []
+        self.ticks: dict[str, float] = {}
+        """The moment that the records of each moving belief describe."""
+        self.changed_beliefs: set[str] = set()
         will = Will(output.status_topic, b"offline", output.qos, output.retain)
         self.sender = Sender(Dialer(endpoint, client_id, will=will))
         self.sender.on_connected = self._on_connected
@@ -90,12 +94,15 @@ class Publisher:
 
     def send_from_outbox(self, ticket: int, messages: Sequence[Published]) -> None:
         self.waiting[ticket] = len(messages)
-        self._send(messages, ticket)
+        self.send(messages, ticket)
 
     def offer(self, batch: Batch) -> None:
         """Publish each event if the stream is quiet, or else each key's latest in a moment."""
+        self.changed_beliefs.update(update.fleet.name for update in batch.updates)
+        if self.output.every == "event":
+            return  # they went through the outbox
         if batch.traced and self._quiet.allows(batch.event_count()):
-            self._send(self.messages_for(batch))
+            self.send(self.messages_for(batch))
             return
         if batch.updates and not self._held:
             self._held_since = time.monotonic()
@@ -104,11 +111,18 @@ class Publisher:
 
     def refresh(self, belief: str, keys: Iterable[str]) -> None:
         """Publish these keys as they are now."""
+        self.changed_beliefs.add(belief)
         self._due.setdefault(belief, {}).update(dict.fromkeys(keys))
 
     def catch_up(self, belief: str) -> None:
         """Publish every key, whenever there is nothing more urgent."""
+        self.changed_beliefs.add(belief)
         self._catching_up[belief] = iter(list(self.fleets[belief].rows))
+
+    def tick(self, belief: str, moment: float) -> None:
+        self.ticks[belief] = moment
+        if belief not in self._catching_up:  # starting over would starve a large fleet's last keys
+            self.catch_up(belief)
 
     def pump(self, flush: bool = False) -> None:
         """Encode and send what is due, as far as the broker keeps up."""
@@ -135,7 +149,8 @@ class Publisher:
                 return
             fleet = self.fleets.get(belief)
             if fleet is not None and (chunk := [key for key in chunk if key in fleet.rows]):
-                self._send(record_messages(self.output, fleet.records(chunk)))
+                records = fleet.records(chunk, now=self.ticks.get(belief, math.nan))
+                self.send(record_messages(self.output, records))
 
     async def work_off(self, patience: float, seconds: float, flush: bool = False) -> None:
         """Give what is due the whole processor, for a bounded time."""
@@ -154,7 +169,7 @@ class Publisher:
         status = b"online" if online else b"offline"
         if self.sender.connected and status != self._status and (online or self._status):
             self._status = status
-            self._send([(self.output.status_topic, status)])
+            self.send([(self.output.status_topic, status)])
 
     def report(self, batch: Batch, messages: Sequence[Message]) -> None:
         for index, belief, reason in batch.rejections:
@@ -171,7 +186,7 @@ class Publisher:
                 )
                 self.sender.send([Outgoing(self.output.errors_topic, payload, self.output.qos)])
 
-    def _send(self, messages: Iterable[Published], ticket: int = 0) -> None:
+    def send(self, messages: Iterable[Published], ticket: int = 0) -> None:
         qos, retain = self.output.qos, self.output.retain
         self.sender.send(
             [Outgoing(topic, payload, qos, retain, ticket) for topic, payload in messages]

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from streambayes.engine.batch import Tally
 from streambayes.engine.engine import Engine
 from streambayes.mqtt.consumer import Consumer, Session
 from streambayes.service.publisher import Publisher, clearing_messages
+from streambayes.service.schedule import Schedule
 from streambayes.store.beliefs import StoredBeliefs
 from streambayes.store.database import Database, StoreBusy
 from streambayes.store.delivery import Published, StoredDelivery
@@ -44,7 +46,6 @@ class Service:
         self._delivery = StoredDelivery(database)
         self._wake = asyncio.Event()
         self._stopping = self._ticked = False
-        self._next_sweep: dict[str, float] = {}
         self._started = time.time()
 
         self.engine = prepared_engine(config)
@@ -110,7 +111,7 @@ class Service:
             if takes or ((ticked or consumer.journal.holds_acks()) and self._has_chores()):
                 self._step(takes)
             if ticked:
-                self._expire_idle_keys()
+                self._keep_schedule()
         if ticked:
             consumer.tick()
         publisher.pump()
@@ -155,8 +156,7 @@ class Service:
             )
             if every_event:
                 lasting += self.publisher.messages_for(batch)
-        if not every_event:
-            self.publisher.offer(batch)
+        self.publisher.offer(batch)
         self.publisher.report(batch, messages)
         self.lag = max(time.time() - messages[0].arrival, 0) if messages else 0.0
 
@@ -180,17 +180,18 @@ class Service:
         self.on_edit()
         return self._delivery.outbox(known=self.publisher.waiting)
 
-    def _expire_idle_keys(self) -> None:
+    def _keep_schedule(self) -> None:
+        # Silence is evidence only while we are listening.
         now = time.time()
-        if not self.consumer.subscribed:
-            return
-        for name, due in self._next_sweep.items():
-            if now >= due:
+        if self.consumer.subscribed:
+            self._schedule.publish_ticks(now)
+            for name in self._schedule.sweeps_due(now):
                 with self._committing() as lasting:
                     removed = self.engine.expire(name, now)
                     lasting += clearing_messages(self.config.output, name, removed)
-                idle = self.config.beliefs[name].expire_idle or 0
-                self._next_sweep[name] = now + min(idle / 10, 600)
+                if removed:
+                    self.publisher.changed_beliefs.add(name)
+        self._schedule.publish_comparisons(now)
 
     def _save_session(self, session: Session) -> None:
         self._database.wait_at_most(None)
@@ -222,9 +223,7 @@ class Service:
         for feed in engine.feeds.values():
             feed.awake_since = self._started
         self.publisher.fleets = {name: feed.fleet for name, feed in engine.feeds.items()}
-        self._next_sweep = {
-            n: 0.0 for n, belief in self.config.beliefs.items() if belief.expire_idle
-        }
+        self._schedule = Schedule(engine, self.publisher)
         self.consumer.subscribe(engine.router.subscriptions())
 
     async def _finish(self, reading: asyncio.Task[None]) -> None:
@@ -239,6 +238,7 @@ class Service:
             self._step(takes=True)
         self._step(takes=True)
         reading.cancel()
+        self._schedule.publish_comparisons(math.inf)
         await self.publisher.work_off(patience=1, seconds=_STOP_SECONDS, flush=True)
         self.publisher.set_status(online=False)
         await self.publisher.work_off(patience=1, seconds=1, flush=True)

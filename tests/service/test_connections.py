@@ -80,9 +80,8 @@ def test_client_certificates(second_listener, certificates, serve, tmp_path):
     port, client = second_listener(f"{certificates}\nrequire_certificate true")
     url = f"mqtts://127.0.0.1:{port}"
     assert "cert" in refusal(tmp_path, f'{{url: "{url}", tls: {{ca: ca.pem}}}}')
-    serve(
-        f'    broker: {{url: "{url}", tls: {{ca: ca.pem, cert: client.pem, key: client.key}}}}{COINS}'
-    )
+    tls = "{ca: ca.pem, cert: client.pem, key: client.key}"
+    serve(f'    broker: {{url: "{url}", tls: {tls}}}{COINS}')
     assert_works(client, 10)
 
 

@@ -145,6 +145,19 @@ class Hmm(Model):
     def uses_time(self) -> bool:
         return self._timed() or any(model.uses_time() for model in self.cases.learners.values())
 
+    def tick_seconds(self) -> float | None:
+        return min(max(self._shortest_dwell() / 10, 1), 60) if self._timed() else None
+
+    def _shortest_dwell(self) -> float:
+        return min(state.dwell or self.dwell or np.inf for state in self.states.values())
+
+    def _spacing(self) -> float:
+        """The seconds between drawn observations: `step`, or else ten to the shortest dwell."""
+        return self.step or min(self._shortest_dwell() / _SIMULATED_EVENTS_PER_DWELL, 86_400)
+
+    def gaps(self, truth: Truth, rng: np.random.Generator, size: int) -> Floats | None:
+        return np.full(size, self._spacing()) if self._timed() else None
+
     def advice(self, forgets: bool) -> list[str]:
         names = self.cases.names
         notes = [
@@ -232,13 +245,10 @@ class Hmm(Model):
         }
 
     def observe(self, truth: Truth, rng: np.random.Generator, size: int) -> Floats:
-        """A run of observations, `step` apart or else ten to the shortest dwell."""
         count, case = len(self.states), self.cases.names.index(truth["parameter"])
         if truth["observed"]:
             case = rng.choice(count, p=self._onward[case])
-        fastest = -self._rates().min()
-        spacing = self.step or (fastest and 1 / fastest / _SIMULATED_EVENTS_PER_DWELL)
-        thresholds = self._transitions(spacing).cumsum(axis=1)[:, :-1]
+        thresholds = self._transitions(self._spacing()).cumsum(axis=1)[:, :-1]
         path = np.empty(size, np.int64)
         for event, chance in enumerate(rng.random(size)):
             path[event] = case

@@ -93,6 +93,12 @@ class Kalman(StateSpace):
     [94.0, -2.0, 74.0]
     """
 
+    def tick_seconds(self) -> float | None:
+        return max(self.step_seconds(), 60) if self.step_seconds() else None
+
+    def gaps(self, truth: Truth, rng: np.random.Generator, size: int) -> Floats | None:
+        return np.full(size, self.step_seconds()) if self.step_seconds() else None
+
     def _parts_shown(self) -> list[str]:
         """The entries of the hidden state that records describe."""
         return self.hidden() if self.matrices else ["level", "slope"][: 1 + bool(self.trend)]
