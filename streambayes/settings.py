@@ -82,6 +82,12 @@ def label_text(label: object) -> object:
     return str(label) if isinstance(label, int | float) else label
 
 
+def _not_a_truth(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"must be a number (found {label_text(value)})")
+    return value
+
+
 def _as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
@@ -92,9 +98,9 @@ def _beside_config(path: Path, info: ValidationInfo) -> Path:
 
 
 Duration = Annotated[float, BeforeValidator(parse_duration)]
-Positive = Annotated[float, Field(gt=0, le=1e100)]
-Real = Annotated[float, Field(ge=-1e100, le=1e100)]
-Probability = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0, le=1e100), BeforeValidator(_not_a_truth)]
+Real = Annotated[float, Field(ge=-1e100, le=1e100), BeforeValidator(_not_a_truth)]
+Probability = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_a_truth)]
 Label = Annotated[str, BeforeValidator(label_text), Field(min_length=1)]
 OneOrMore = Annotated[list[T], BeforeValidator(_as_list)]
 ConfigPath = Annotated[Path, AfterValidator(_beside_config)]

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML, MappingNode, SequenceNode
-from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.constructor import ConstructorError, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from streambayes.config.schema import Config
@@ -38,6 +38,14 @@ class _Constructor(SafeConstructor):
     def integer_as_written(self, node: Any) -> Any:
         """007 may be a name or a password. As text it still serves where a number is wanted."""
         return int(node.value) if re.fullmatch(r"0|-?[1-9]\d{0,99}", node.value) else node.value
+
+    def flatten_mapping(self, node: Any) -> Any:
+        """YAML reads {p: 0,5} as p: 0 and a key 5 with no value."""
+        for key, value in node.value if node.flow_style else ():
+            if value.value == "" and value.end_mark.index == key.end_mark.index:
+                reason = "an entry in { } has no colon; use a point for decimals, and quote commas"
+                raise ConstructorError(problem=reason, problem_mark=key.start_mark)
+        return super().flatten_mapping(node)
 
 
 _Constructor.add_constructor("tag:yaml.org,2002:int", _Constructor.integer_as_written)

@@ -22,7 +22,7 @@ from streambayes.store.delivery import Published
 
 log = structlog.get_logger()
 
-QUIET_RATE, QUIET_BURST = 1000, 1000
+QUIET_RATE, QUIET_BURST = 2000, 1000
 """Up to this many events a second, each gets its own record."""
 HOLD_SECONDS = 0.25
 """Under load, how long a changed key waits for more changes."""

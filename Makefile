@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo install test lint faults bench
+
+demo: .venv/installed
+	$(BIN)/streambayes demo $(ARGS)
+
+install: .venv/installed
+
+test: .venv/installed-dev
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The fault harness at full length. It needs Mosquitto.
+faults: .venv/installed-dev
+	for protocol in 5 3.1.1; do for fault in kill cut stall restart; do \
+		$(BIN)/python -m tests.support.faults $$fault $$protocol || exit 1; \
+	done; done
+
+bench: .venv/installed-dev
+	$(BIN)/python -m benchmarks.mqtt
+	$(BIN)/python -m benchmarks.library
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch .venv/installed $@

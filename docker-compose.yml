@@ -1,0 +1,42 @@
+# Mosquitto and the service. Choose a config with: CONFIG=./my.yaml docker compose up
+services:
+  mosquitto:
+    image: eclipse-mosquitto:2
+    restart: unless-stopped
+    ports:
+      - "127.0.0.1:1883:1883"
+    volumes:
+      - ./deploy/mosquitto-compose.conf:/mosquitto/config/mosquitto.conf:ro
+      - ./configs/mosquitto.conf:/mosquitto/config/conf.d/streambayes.conf:ro
+      - mosquitto:/mosquitto/data
+    healthcheck:
+      test: [CMD, mosquitto_sub, -t, healthcheck, -E, -W, "3"]
+      interval: 10s
+    stop_grace_period: 1m   # time to write a long queue to disk
+
+  streambayes:
+    build: .
+    restart: unless-stopped
+    command:
+      [run, /config/config.yaml, --store, /data/beliefs.db, --broker, "mqtt://mosquitto:1883"]
+    depends_on:
+      mosquitto: {condition: service_healthy}
+    volumes:
+      - ${CONFIG:-./configs/defects.yaml}:/config/config.yaml:ro
+      - beliefs:/data
+    healthcheck:
+      test:
+        - CMD
+        - python
+        - -c
+        - "import urllib.request as u; u.urlopen('http://127.0.0.1:8750/healthz', timeout=5)"
+      interval: 10s
+      start_period: 60s
+    read_only: true
+    tmpfs: [/tmp]
+    cap_drop: [ALL]
+    stop_grace_period: 20s
+
+volumes:
+  mosquitto:
+  beliefs:

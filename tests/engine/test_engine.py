@@ -1,0 +1,169 @@
+import contextlib
+import json
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streambayes import Belief
+from streambayes.testing import assert_same_records
+from tests.support.engines import NOON, config_of, engine_for, feed, message
+from tests.support.places import example_models
+
+EXAMPLES = example_models()
+
+extremes = st.sampled_from([0, -1, 1e-320, 1e100, -1e100, 1e200, 1e308, 2**53, 2**64, 10**400])
+numbers = extremes | st.floats() | st.integers()
+documents = st.recursive(
+    numbers | st.text(max_size=8) | st.none() | st.booleans(),
+    lambda inner: (
+        st.lists(inner, max_size=4) | st.dictionaries(st.text(max_size=6), inner, max_size=3)
+    ),
+    max_leaves=6,
+)
+payloads = st.binary(max_size=30) | documents.map(lambda document: json.dumps(document).encode())
+
+
+def good_payloads(model, count):
+    source, rng = model.proper(), np.random.default_rng(0)
+    draws = source.observe(source.draw(source.empty_state(), rng), rng, count)
+    return [model.value_kind().show(draw) for draw in draws.tolist()]
+
+
+def laid_out(model, value):
+    """A payload that gives the model this value under the path `v`."""
+    if not (paths := model.feature_paths()):
+        return {"v": value}
+    parts = (
+        value if isinstance(value, list) and len(value) > len(paths) else [value] * (len(paths) + 1)
+    )
+    return dict(zip(["v", *paths], parts, strict=False))
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_hostile_input_never_crashes_and_a_refused_message_leaves_no_mark(name):
+    engine = engine_for(EXAMPLES[name], topic="t/{key}", value="v")
+    model = engine.feeds["b"].fleet.model
+    good, keys = good_payloads(model, 4), iter(range(10**6))
+    width = model.value_kind().width
+
+    @settings(max_examples=15)
+    @given(
+        st.lists(payloads, max_size=5),
+        st.lists(documents | st.lists(numbers, min_size=width, max_size=width), max_size=5),
+    )
+    def check(junk, values):
+        key, library = str(next(keys)), Belief(model, name="b")
+        sent = [*junk, *(laid_out(model, value) for value in [*good[:2], *values, *good[2:]])]
+        accepted = []
+        for second, payload in enumerate(sent):
+            records, _ = feed(engine, message(payload, f"t/{key}", at=second))
+            if records:
+                parts = [payload[path] for path in ["v", *model.feature_paths()]]
+                library.update(parts if len(parts) > 1 else parts[0], key, NOON + second)
+                accepted = records
+        assert accepted
+        assert_same_records(accepted, [library.record(key)], 1e-12)
+
+    check()
+
+
+@given(st.lists(payloads, max_size=8), payloads)
+def test_hostile_bare_payloads_and_fields_are_each_counted_once(junk, extra):
+    config = config_of("""
+        beliefs:
+          bare: {input: {topic: t}, model: normal}
+          full:
+            input: {topic: t, value: v, key: k, time: t, id: i, counter: true, map: {a: 1}}
+            model: poisson
+    """)
+    with contextlib.suppress(ValueError):
+        document = json.loads(extra)
+        junk += [
+            json.dumps({"v": 1, "k": 1, "t": 1, "i": 1} | {field: document}) for field in "vkti"
+        ]
+    engine = config.engine()
+    feed(engine, *junk)
+    assert [each.tally.total() for each in engine.feeds.values()] == [len(junk)] * 2
+
+
+@given(st.lists(st.integers(0, 200), max_size=6))
+def test_no_split_into_batches_changes_a_record(cuts):
+    config = config_of("""
+        beliefs:
+          heat: {input: {topic: "t/{k}", value: v}, model: normal, half_life: 1m, expire_idle: 20s}
+          once: {input: {topic: "t/{key}", value: v, id: i, changes_only: true}, model: poisson}
+          sure:
+            input: {topic: "t/{key}", value: v, above: 1}
+            model: {type: hypotheses, hypotheses: {a: {bernoulli: {p: 1}}}}
+    """)
+    rng = np.random.default_rng(0)
+    messages = [
+        message(
+            {"v": int(rng.integers(-1, 4)), "i": int(rng.integers(40))}, f"t/{rng.integers(9)}", at
+        )
+        for at in range(200)
+    ]
+    whole, split = config.engine(), config.engine()
+    expected, reasons = feed(whole, *messages)
+    edges = [0, *sorted(cuts), 200]
+    parts = [feed(split, *messages[start:stop]) for start, stop in pairwise(edges)]
+    assert_same_records([record for records, _ in parts for record in records], expected, 1e-13)
+    assert ([reason for _, own in parts for reason in own], split.tally()) == (
+        reasons,
+        whole.tally(),
+    )
+
+
+def test_nan_between_two_readings_is_missing():
+    engine = engine_for()
+    records, reasons = feed(engine, "20", "nan", "22")
+    assert (records[-1]["n"], records[-1]["mean"], reasons) == (2, 21, [])
+    assert engine.tally()["missing"] == 1
+
+
+@pytest.mark.parametrize(
+    ("payload", "reason"),
+    [
+        (b'{"v": 1, "pad": "' + b"x" * (1 << 20) + b'"}', "larger than the limit"),
+        (b'{"v": 1, "deep": ' + b"[" * 64 + b"]" * 64 + b"}", "nested more than 64"),
+        (b"[" * 500_000, "nested more than 64"),
+        (b'{"v": 1, "k": "' + "é".encode() * 129 + b'"}', "longer than 256 bytes"),
+    ],
+    ids=["size", "nesting", "unclosed", "key"],
+)
+def test_input_past_a_limit_is_refused(payload, reason):
+    engine = engine_for(value="v", key="k")
+    records, [given_reason] = feed(engine, payload, {"v": 1, "k": "é" * 128, "deep": [[[1]]] * 100})
+    assert reason in given_reason
+    assert len(records) == 1
+
+
+def test_past_max_keys_the_existing_keys_keep_working():
+    engine = engine_for(topic="t/{key}", belief={"max_keys": 2})
+    records, [reason] = feed(engine, *(message(1, f"t/{key}") for key in "abca"))
+    assert [(record["key"], record["n"]) for record in records] == [("a", 1), ("b", 1), ("a", 2)]
+    assert "max_keys" in reason
+
+
+def test_a_key_whose_first_event_is_impossible_is_not_created():
+    engine = engine_for({"type": "hypotheses", "hypotheses": {"a": {"bernoulli": {"p": 1}}}})
+    assert feed(engine, 0) == ([], ["the model gives this value probability 0"])
+    assert not engine.feeds["b"].fleet.rows
+
+
+def test_keys_whose_parts_join_alike_stay_apart():
+    engine = engine_for(value="v", key=["x", "y"])
+    records, _ = feed(engine, {"v": 1, "x": "a/b", "y": "c"}, {"v": 2, "x": "a", "y": "b/c"})
+    assert [(record["key"], record["n"]) for record in records] == [("a/b/c", 1), ("a/b/c", 1)]
+
+
+def test_an_idle_key_starts_afresh_whether_or_not_it_was_swept():
+    swept, unswept = (engine_for(belief={"expire_idle": "1m"}) for _ in range(2))
+    for engine in (swept, unswept):
+        feed(engine, message(1), message(2, at=59))
+    assert (swept.expire("b", NOON + 100), swept.expire("b", NOON + 120)) == ([], [""])
+    assert feed(swept, message(3, at=121)) == feed(unswept, message(3, at=121))
+    assert feed(swept, message(5, at=122))[0][0]["mean"] == 4

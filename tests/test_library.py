@@ -1,0 +1,84 @@
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from streambayes import Belief, Rejected
+from streambayes.models import Normal
+from tests.support.places import example_models
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        [2, 0, 2, 2],
+        np.array([2, 0, 2, 2], np.uint8),
+        np.array(["2", "0", "2", "2"]),
+        (2.0, "0", 2, "2"),
+    ],
+)
+def test_keys_of_any_kind_name_the_same_beliefs(keys):
+    belief = Belief(Normal())
+    belief.update_many(np.array([1.0, 10.0, np.nan, 3.0]), keys)
+    assert sorted(belief.keys()) == ["0", "2"]
+    assert (belief.record(2)["n"], belief.record("2")["mean"]) == (2, 2)
+
+
+def test_times_of_any_kind_give_the_same_decay():
+    noon = datetime(2026, 3, 1, 12, tzinfo=UTC)
+    for times in (
+        [noon, noon.replace(hour=13)],
+        ["2026-03-01T13:00+01:00", "2026-03-01T13:00Z"],
+        np.array(["2026-03-01T12", "2026-03-01T13"], "M8[ns]"),
+        np.array([1772366400000, 1772370000000]),
+    ):
+        belief = Belief("bernoulli", half_life="1h")
+        belief.update_many([1, 1], times=times)
+        assert (belief.record()["alpha"], belief.record()["time"]) == (
+            2.5,
+            "2026-03-01T13:00:00.000000Z",
+        )
+    with pytest.raises(ValueError, match="depends on time"):
+        belief.update(1)
+
+
+def test_a_bad_array_changes_nothing_and_names_the_value():
+    belief = Belief("poisson")
+    with pytest.raises(Rejected, match=r"value 2: 1\.5 is not a count"):
+        belief.update_many(np.array([1, 2, 1.5]))
+    with pytest.raises(ValueError, match="equally long"):
+        belief.update_many([1, 2], keys=["a"])
+    assert belief.records() == []
+
+
+def test_read_only_and_strided_arrays():
+    values = np.arange(10.0)
+    values.flags.writeable = False
+    belief = Belief("normal")
+    belief.update_many(values, times=values + 1e9)
+    belief.update_many(values[::2], keys=np.zeros(10, int)[::2], times=(values + 1e9)[::2])
+    assert (belief.record()["mean"], belief.record(0)["mean"]) == (4.5, 4)
+
+
+def test_scipy_distributions_and_samples_agree_with_the_record():
+    belief = Belief("normal")
+    with pytest.raises(ValueError, match="not defined yet"):
+        belief.posterior()
+    belief.update_many([3, 5, 4, 6, 2, 4])
+    record, posterior, predictive = belief.record(), belief.posterior(), belief.predictive()
+    assert posterior.interval(0.95) == pytest.approx((record["lo"], record["hi"]))
+    assert predictive.interval(0.95) == pytest.approx((record["pred_lo"], record["pred_hi"]))
+    assert stats.kstest(belief.sample(2000, seed=0), posterior.cdf).pvalue > 0.01
+    assert stats.kstest(belief.sample_next(2000, seed=0), predictive.cdf).pvalue > 0.01
+
+
+@pytest.mark.parametrize("name", example_models())
+def test_every_model_gives_samples_that_it_accepts(name):
+    belief, rng = Belief(example_models()[name]), np.random.default_rng(0)
+    source = belief.model.proper()
+    draws = source.observe(source.draw(source.empty_state(), rng), rng, 30).tolist()
+    belief.update_many(list(map(source.value_kind().show, draws)), times=1e9 + 60 * np.arange(30))
+    assert len(belief.sample(3, seed=0)) == len(belief.posterior().rvs(size=3, random_state=0)) == 3
+    belief.update_many(belief.sample_next(1, seed=0), times=[1e9 + 1800])
+    assert belief.record()["n"] == 31
