@@ -8,6 +8,7 @@ from streambayes.models.registry import MODELS, model_class
 if TYPE_CHECKING:
     from streambayes.models.beta import Bernoulli as Bernoulli
     from streambayes.models.beta import Binomial as Binomial
+    from streambayes.models.changepoint import ChangePoint as ChangePoint
     from streambayes.models.dirichlet import Categorical as Categorical
     from streambayes.models.dirichlet import Multinomial as Multinomial
     from streambayes.models.exponential import Exponential as Exponential

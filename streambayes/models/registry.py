@@ -19,6 +19,7 @@ MODELS = {
     "normal": "normal.Normal",
     "mvnormal": "mvnormal.MvNormal",
     "hypotheses": "hypotheses.Hypotheses",
+    "changepoint": "changepoint.ChangePoint",
 }
 
 

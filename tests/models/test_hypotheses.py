@@ -97,7 +97,9 @@ def test_learning_models_are_compared_by_their_marginal_likelihoods():
     mean = p @ [part.mean() for part in parts]
     assert_fields(
         belief.record(),
-        p_on_target=p[0], p_shifted=p[1], p_erratic=p[2],
+        p_on_target=p[0],
+        p_shifted=p[1],
+        p_erratic=p[2],
         log_evidence=special.logsumexp(joint),
         pred_mean=mean,
         pred_sd=np.sqrt(p @ [part.var() + (part.mean() - mean) ** 2 for part in parts]),

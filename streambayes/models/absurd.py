@@ -1,0 +1,18 @@
+"""Noticing that a learned scale came from an absurd reading, and has to be learned anew."""
+
+from streambayes.models.kernel import jitable
+
+PATIENCE = 8
+"""This many dwarfed readings in a row condemn a scale."""
+
+
+@jitable
+def dwarfed_streak(streak: float, smallest_credible: float, x: float, step: float) -> float:
+    """The count of readings in a row that moved less than is credible, after one more.
+
+    A repeat has no step to judge by, so its own size serves; a repeated 0 says nothing.
+    """
+    size = abs(step) if step != 0 else abs(x)
+    if size == 0:
+        return streak
+    return streak + 1 if size < smallest_credible else 0.0
