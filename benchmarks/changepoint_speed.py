@@ -1,4 +1,4 @@
-"""CPU time for an event, against the `changepoint` package: `python -m benchmarks.changepoint_speed`.
+"""CPU time against the `changepoint` package: `python -m benchmarks.changepoint_speed`.
 
 Both run the same Normal-Gamma model over the same 2,000 points. The package keeps every run length.
 """

@@ -6,6 +6,7 @@ from streambayes.models.base import Model as Model
 from streambayes.models.registry import MODELS, model_class
 
 if TYPE_CHECKING:
+    from streambayes.models.auto.model import Auto as Auto
     from streambayes.models.beta import Bernoulli as Bernoulli
     from streambayes.models.beta import Binomial as Binomial
     from streambayes.models.changepoint import ChangePoint as ChangePoint

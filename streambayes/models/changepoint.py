@@ -154,7 +154,7 @@ class ChangePoint(Model):
             regimes[..., line.SQUARES] += line.NOISE_PRIOR_EVENTS * states[:, self_scaled.MISS_VAR]
         return regimes.reshape(-1, regimes.shape[-1])
 
-    def _leaders(self, states: Floats) -> Floats:
+    def _leaders(self, states: Floats) -> Array:
         table = self._runs(states)
         return table[np.arange(len(states)), table[:, :, PROBABILITY].argmax(axis=1)]
 

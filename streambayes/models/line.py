@@ -121,4 +121,4 @@ class Line(Model):
 
     def observe(self, truth: Truth, rng: np.random.Generator, size: int) -> Floats:
         line = truth["parameter"] + truth["slope"] * np.arange(1, size + 1)
-        return rng.normal(line, truth["noise_sd"])[:, None]
+        return rng.normal(line[:, None], truth["noise_sd"], (size, 1))

@@ -20,6 +20,7 @@ MODELS = {
     "mvnormal": "mvnormal.MvNormal",
     "hypotheses": "hypotheses.Hypotheses",
     "changepoint": "changepoint.ChangePoint",
+    "auto": "auto.model.Auto",
 }
 
 

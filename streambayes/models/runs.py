@@ -68,7 +68,7 @@ def open_run(table: Table, state: Floats, leader: int) -> int:
             place, least = run, probability
         state[run + PROBABILITY] *= 1 - table.hazard
     state[place : place + table.width] = 0.0
-    state[place + PROBABILITY] = table.hazard if state[EVENTS] > 1 else 1.0
+    state[place + PROBABILITY] = table.hazard
     state[place + LENGTH], state[place + BEGAN] = 1.0, state[NOW]
     return place
 
@@ -127,6 +127,7 @@ def _weigh_runs(params: Runs, state: Floats, x: Floats) -> float:
             top = max(top, log_ps[index])
             prior_mass += state[run + PROBABILITY]
     if not informative:
+        normalise(table, state)
         return -math.inf if stand_in == -math.inf else math.nan
     if top == -math.inf:
         return top

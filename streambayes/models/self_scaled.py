@@ -57,11 +57,20 @@ def _learn_scales(params: SelfScaled, state: Floats, miss: float, step: float) -
 
 
 @jitable
-def _drop_absurd_scales(state: Floats, x: float, step: float) -> None:
-    credible = _CREDIBLE_STEP * math.sqrt(state[STEP_VAR])
+def _drop_the_absurd(params: SelfScaled, state: Floats, x: float, step: float) -> None:
+    """Forget scales that the readings have long belied, and the runs that share their fault."""
+    table, credible = params.table, _CREDIBLE_STEP * math.sqrt(state[STEP_VAR])
     state[DWARFED] = dwarfed_streak(state[DWARFED], credible, x, step)
-    if state[DWARFED] >= PATIENCE:
-        state[MOVES] = state[MISS_VAR] = state[STEP_VAR] = state[DWARFED] = 0.0
+    if state[DWARFED] < PATIENCE:
+        return
+    state[MOVES] = state[MISS_VAR] = state[STEP_VAR] = state[DWARFED] = 0.0
+    for run in range(table.start, table.stop, table.width):
+        regime = state[run + REGIME : run + table.width]
+        squares = regime[line.SQUARES] + line.miss(params.model, regime, x) ** 2
+        if squares > credible**2 * (regime[line.WEIGHT] + 1):
+            state[run + PROBABILITY] = 0.0
+    if state[runs.leader_of(table, state) + PROBABILITY] > 0:
+        runs.normalise(table, state)
 
 
 @jitable
@@ -108,21 +117,25 @@ def _weigh(params: SelfScaled, state: Floats, x: float, log_new: float) -> float
 @implements(update, SelfScaled)
 def _add_number(params: SelfScaled, state: Floats, x: Floats) -> float:
     table, reading = params.table, x[0]
-    leader = runs.count_event(table, state)
-    if state[EVENTS] == 1:
-        runs.open_run(table, state, leader)
-        state[LAST] = reading
-    regime = state[leader + REGIME : leader + table.width]
-    miss, step = line.miss(params.model, regime, reading), reading - state[LAST]
+    step = reading - state[LAST] if state[EVENTS] > 0 else 0.0
     state[LAST], state[LAST_DOF] = reading, 0.0
-    _drop_absurd_scales(state, reading, step)
+    _drop_the_absurd(params, state, reading, step)
+    leader = runs.count_event(table, state)
+    afresh = state[leader + PROBABILITY] == 0
+    if afresh:
+        leader = runs.open_run(table, state, leader)
+        runs.normalise(table, state)
+    regime = state[leader + REGIME : leader + table.width]
+    miss = line.miss(params.model, regime, reading)
 
     scaled = state[MOVES] > 0
     if scaled:
         dof = line.degrees_of_freedom(regime)
         z = miss / math.sqrt(_spread(params, regime, state[MISS_VAR]) / dof)
         state[LAST_Z], state[LAST_DOF] = min(max(z, -_HUGE), _HUGE), dof
-    else:  # the first move has only itself to be measured by, so its p(x) stays undefined
+    elif (
+        not afresh
+    ):  # the first move has only itself to be measured by, so its p(x) stays undefined
         _learn_scales(params, state, miss, step)
     if state[MOVES] == 0:
         for run in range(table.start, table.stop, table.width):

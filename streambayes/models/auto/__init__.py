@@ -1,0 +1,1 @@
+"""`auto`: forecasts and alarms for a plain number, with no settings."""

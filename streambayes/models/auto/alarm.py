@@ -1,0 +1,141 @@
+"""One alarm for each incident: when some view of the signal goes where it has not been.
+
+A small `tail_p` is not enough, for a real signal has a few of those every day. A view is a moving
+average of some aspect of the readings, with the range that it has covered lately. An alarm needs
+a view to be both far from its mean and clear of its range.
+"""
+
+import math
+from typing import NamedTuple
+
+from streambayes.models.kernel import Floats, jitable
+
+ASPECTS = ("reading", "unseasonal", "unseasonal_size", "forecast_error", "step_size")
+READING, UNSEASONAL, UNSEASONAL_SIZE, FORECAST_ERROR, STEP_SIZE = range(len(ASPECTS))
+_SEASONAL = (UNSEASONAL, UNSEASONAL_SIZE)
+Aspects = tuple[float, float, float, float, float]
+
+# An aspect, and how many events it is averaged over.
+VIEWS = (
+    *((aspect, span) for aspect in (READING, UNSEASONAL) for span in (1, 4, 16, 64)),
+    (UNSEASONAL_SIZE, 16),
+    (UNSEASONAL_SIZE, 64),
+    (FORECAST_ERROR, 1),
+    (STEP_SIZE, 64),
+)
+
+_HEAD = ("raised", "hush")
+RAISED, HUSH = range(len(_HEAD))
+_VIEW = ("events", "level", "mean", "variance", "low", "high", "peak", "outside")
+EVENTS, LEVEL, MEAN, VARIANCE, LOW, HIGH, PEAK, OUTSIDE, _WIDTH = range(len(_VIEW) + 1)
+SLOTS = [*_HEAD, *(f"{ASPECTS[a]}:{span}:{slot}" for a, span in VIEWS for slot in _VIEW)]
+_FIRST_VIEW = len(_HEAD)
+
+WARM_UP = 50
+"""Once its average is full, this many more events only teach a view."""
+_CLIP_SDS = 4.0  # a farther level teaches the mean and variance no more than one this far
+_DOUBT = 5.0  # a variance from this many spans is trusted with twice the usual distance
+
+
+class Rules(NamedTuple):
+    far_sds: float = 5.0
+    """How far from its mean a view must be."""
+    margin: float = 0.12
+    """How far outside its range it must be, in widths of that range."""
+    habituation: float = 0.7
+    """How much of the way to an excursion's peak the range follows."""
+    most_growth: float = 3.0
+    """The peak counts as no more than this many widths outside."""
+    range_memory: float = 15_000.0
+    """In events."""
+    moment_memory: float = 3000.0
+    """In events, of a view's mean and variance."""
+    slowest_interval: float = 120.0
+    """With fewer seconds than this between events, the memories keep their length in time."""
+    hush: float = 50.0
+    """An incident is over after this many calm events."""
+    relapse: float = 5.0
+    """Within an incident, a forecast error that is far but not new undoes this many calm events."""
+
+
+@jitable
+def _is_far(rules: Rules, view: Floats, span: float) -> bool:
+    far = rules.far_sds * math.sqrt(view[VARIANCE]) * (1 + _DOUBT * span / view[EVENTS])
+    return bool(abs(view[LEVEL] - view[MEAN]) > far)
+
+
+@jitable
+def _is_new(rules: Rules, view: Floats) -> bool:
+    margin = rules.margin * (view[HIGH] - view[LOW])
+    return not view[LOW] - margin <= view[LEVEL] <= view[HIGH] + margin
+
+
+@jitable
+def _follow_range(rules: Rules, view: Floats, span: float, memory: float) -> None:
+    """The range waits for an excursion's end, for up to a span, or a slow rise would hide in it."""
+    level, low, high = view[LEVEL], view[LOW], view[HIGH]
+    beyond = level - min(max(level, low), high)
+    if beyond != 0:
+        view[OUTSIDE] += 1
+        if abs(beyond) > abs(view[PEAK]):
+            view[PEAK] = beyond
+    if view[OUTSIDE] >= span or (view[OUTSIDE] > 0 and beyond == 0):
+        most = rules.most_growth * (high - low) if high > low else math.inf
+        growth = rules.habituation * min(max(view[PEAK], -most), most)
+        view[HIGH if growth > 0 else LOW] += growth
+        view[PEAK] = view[OUTSIDE] = 0.0
+    view[LOW] += (view[MEAN] - view[LOW]) / memory
+    view[HIGH] += (view[MEAN] - view[HIGH]) / memory
+
+
+@jitable
+def _follow_moments(view: Floats, memory: float, warm: bool) -> None:
+    apart, limit = view[LEVEL] - view[MEAN], _CLIP_SDS * math.sqrt(view[VARIANCE])
+    if warm and limit > 0:
+        apart = min(max(apart, -limit), limit)
+    memory = min(view[EVENTS], memory)
+    view[MEAN] += apart / memory
+    view[VARIANCE] += (apart * apart - view[VARIANCE]) / memory
+
+
+@jitable
+def watch(
+    rules: Rules, block: Floats, interval: float, knows_day: bool, raw: Aspects, tamed: Aspects
+) -> bool:
+    """Judge an event, and return whether any view stands out. An aspect of NaN is not known yet.
+
+    Averages take the tamed aspects, so that an absurd reading does not linger in them.
+    """
+    # However fast events come, what happens daily must not be news every day.
+    hurry = max(1.0, rules.slowest_interval / interval) if interval > 0 else 1.0
+    unusual = restless = False
+    for index in range(len(VIEWS)):
+        aspect, span = VIEWS[index]
+        if math.isnan(raw[aspect]):
+            continue
+        view = block[_FIRST_VIEW + index * _WIDTH : _FIRST_VIEW + (index + 1) * _WIDTH]
+        view[EVENTS] += 1
+        warm = view[EVENTS] > span + WARM_UP and (knows_day or aspect not in _SEASONAL)
+        if span == 1:
+            view[LEVEL] = raw[aspect] if warm else tamed[aspect]
+        else:
+            view[LEVEL] += (tamed[aspect] - view[LEVEL]) / min(span, view[EVENTS])
+        if view[EVENTS] <= span:
+            view[MEAN] = view[LOW] = view[HIGH] = view[LEVEL]
+        new = warm and _is_new(rules, view)
+        if warm:
+            far = _is_far(rules, view, span)
+            unusual |= far and new
+            restless |= far and aspect == FORECAST_ERROR
+            _follow_range(rules, view, span, hurry * rules.range_memory)
+        else:
+            view[LOW], view[HIGH] = min(view[LOW], view[LEVEL]), max(view[HIGH], view[LEVEL])
+        # Steps that die away would widen the variance as fast as they leave the mean.
+        if not (new and aspect == STEP_SIZE):
+            _follow_moments(view, hurry * rules.moment_memory, warm)
+    block[RAISED] = 1.0 if unusual and block[HUSH] == 0 else 0.0
+    if unusual:
+        block[HUSH] = rules.hush
+    elif block[HUSH] > 0:
+        block[HUSH] = min(block[HUSH] + (rules.relapse if restless else -1), rules.hush)
+    return unusual
