@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streambayes import Belief
+from streambayes.models import Model
 
 DATA = Path(__file__).parents[2] / "shared" / "data" / "nab"
 FALSE_ALARM_COST = 0.11
@@ -72,8 +73,8 @@ def score(tallies: Iterable[Tally]) -> float:
     return float(100 * (points + windows) / (2 * windows))
 
 
-def run(series: Series) -> Tally:
-    records = Belief({"type": "auto"}).trace(series.values, times=series.times)
+def run(series: Series, model: Model | str = "auto") -> Tally:
+    records = Belief(model).trace(series.values, times=series.times)
     alarms = [row for row, record in enumerate(records) if record["anomaly"]]
     return tally(alarms, series.windows, len(records))
 

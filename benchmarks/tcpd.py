@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import fmean
 
 from streambayes import Belief
+from streambayes.models import Model
 
 DATA = Path(__file__).parents[2] / "shared" / "data" / "tcpd"
 MARGIN = 5
@@ -25,8 +26,8 @@ def changes_from(run_lengths: Sequence[int]) -> list[int]:
     return starts[::-1]
 
 
-def detect(values: Sequence[float]) -> list[int]:
-    records = Belief({"type": "changepoint"}).trace(values)
+def detect(values: Sequence[float], model: Model | str = "changepoint") -> list[int]:
+    records = Belief(model).trace(values)
     return changes_from([record["run_length"] for record in records])
 
 

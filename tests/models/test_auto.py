@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from benchmarks import nab
+from benchmarks.signals import DAY, DISCRETE, ROUGH, SMOOTH, START, regular_times, simulate
 from streambayes import Belief
-from tests.models.signals import DAY, DISCRETE, ROUGH, SMOOTH, START, regular_times, simulate
 from tests.support.places import needs_shared
 
 NORMAL_ENTROPY = 0.5 * np.log(2 * np.pi * np.e)
@@ -49,6 +49,9 @@ def test_the_fields_agree_with_scipy(kind):
     tails = predictive.cdf(values[-1] + rounding), predictive.sf(values[-1] - rounding)
     assert predictive.cdf(before["pred_lo"] + rounding) == pytest.approx(0.025, rel=1e-8)
     assert predictive.sf(before["pred_hi"] - rounding) == pytest.approx(0.025, rel=1e-8)
+    assert (before["pred_mean"], before["pred_sd"]) == pytest.approx(
+        (predictive.mean(), predictive.std())
+    )
     assert before["q_high"] == pytest.approx(predictive.sf(3))
     assert belief.record()["surprise"] == pytest.approx(-predictive.logpdf(values[-1]))
     assert belief.record()["tail_p"] == pytest.approx(min(1, 2 * min(tails)))
@@ -139,6 +142,15 @@ def test_an_absurd_reading_spoils_nothing(at, spread):
     assert 17 < fields["pred_lo"][1899] <= 20 <= fields["pred_hi"][1899] < 23
     assert fields["pred_sd"][1899] < 1.5
     assert fields["anomaly"][1900] == 1
+
+
+def test_an_absurd_reading_among_zeros_spoils_nothing():
+    assert columns([0] * 100 + [1e100] + [0] * 20)["pred_hi"][-1] == 0
+
+
+def test_no_mix_of_sizes_is_refused():
+    values = np.random.default_rng(0).choice([0, 1e-160, 1e-100, 1, 1e9, 1e100, -1e100], 5000)
+    assert np.isfinite(columns(values)["pred_hi"][-1])
 
 
 @pytest.mark.parametrize("half_life", [None, "1h"])

@@ -10,11 +10,11 @@ import pytest
 from pydantic import ValidationError
 from scipy import stats
 
+from benchmarks.signals import regular_times
 from streambayes import Belief
 from streambayes.errors import Rejected
 from streambayes.testing import check_model
 from tests.models import oracles
-from tests.models.signals import regular_times
 from tests.support.places import SHARED, needs_shared
 
 NORMAL = {"type": "normal", "prior": {"mean": 1, "kappa": 0.2, "alpha": 2, "beta": 3}}

@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 
 from benchmarks import tcpd
+from benchmarks.signals import DAY, regular_times, simulate
 from streambayes import Belief
 from streambayes.models import line
-from tests.models.signals import DAY, regular_times, simulate
 from tests.support.places import needs_shared
 
 
@@ -94,6 +94,10 @@ def test_an_absurd_reading_spoils_nothing(at, spread):
     record = Belief("changepoint").trace(data)[-1]
     assert record["run_length"] == 100
     assert 22 < record["pred_lo"] < 26 < record["pred_hi"] < 30
+
+
+def test_an_absurd_reading_among_zeros_spoils_nothing():
+    assert tcpd.detect([0] * 100 + [1e100] + [0] * 50 + [1] * 50)[-1] == 151
 
 
 def test_a_glitch_does_not_end_a_regime():

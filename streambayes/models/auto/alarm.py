@@ -133,7 +133,7 @@ def watch(
         # Steps that die away would widen the variance as fast as they leave the mean.
         if not (new and aspect == STEP_SIZE):
             _follow_moments(view, hurry * rules.moment_memory, warm)
-    block[RAISED] = 1.0 if unusual and block[HUSH] == 0 else 0.0
+    block[RAISED] = 1.0 if unusual and block[HUSH] <= 0 else 0.0
     if unusual:
         block[HUSH] = rules.hush
     elif block[HUSH] > 0:

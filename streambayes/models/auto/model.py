@@ -54,19 +54,14 @@ class Auto(Model):
         return defined(predicted, at_most), defined(predicted, at_least)
 
     def summarise(self, states: Floats) -> Columns:
-        blocks, bounds = states[:, SHAPE:EXPERTS].copy(), np.empty((len(states), 2))
-        compiled(shape.central_intervals, blocks, LOWER, bounds)(blocks, LOWER, bounds)
-        errors = shape.mixture(blocks, np.zeros(len(states)))
-        centres, moved = blocks[:, shape.CENTRE], blocks[:, shape.GRAIN] > 0
-        columns = {
-            "pred_mean": np.where(moved, centres + errors.mean(), centres),
-            "pred_sd": np.where(moved, errors.sd(), 0),
-            "pred_lo": np.where(moved, bounds[:, 0], centres),
-            "pred_hi": np.where(moved, bounds[:, 1], centres),
-        }
-        known = states[:, EVENTS] >= _LEAST_EVENTS
+        arguments = states[:, SHAPE:EXPERTS].copy(), LOWER, np.empty((4, len(states)))
+        compiled(shape.describe, *arguments)(*arguments)
+        mean, sd, low, high = defined(states[:, EVENTS] >= _LEAST_EVENTS, arguments[-1])
         return {
-            **{field: defined(known, column) for field, column in columns.items()},
+            "pred_mean": mean,
+            "pred_sd": sd,
+            "pred_lo": low,
+            "pred_hi": high,
             "tail_p": two_sided(*self.last_tails(states)),
             "anomaly": states[:, ALARM + alarm.RAISED].astype(np.int64),
         }

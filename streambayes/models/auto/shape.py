@@ -111,7 +111,7 @@ def learn(block: Floats, error: float) -> float:
         total += count
     density = shares.sum()
     if density > 0:
-        log_p = math.log(density / total)
+        log_p = math.log(density) - math.log(total)
     else:  # so far out that only the logarithm of the last part's density is left
         log_p = math.log(count / total / width) + log_student(
             z * z / _WILD_DOF, math.log(_WILD_DOF), _WILD_DOF, 1
@@ -128,18 +128,31 @@ def learn(block: Floats, error: float) -> float:
     return log_p
 
 
-def central_intervals(blocks: Floats, outside: float, bounds: Floats) -> None:
-    """Fill `bounds` with the values that leave this probability below and above.
+def describe(blocks: Floats, outside: float, results: Floats) -> None:
+    """Fill `results` with the mean, the sd, and the bounds that leave `outside` on each side.
 
-    It is compiled because `Mixture.quantile` would take longer than all the rest of a record.
+    It is compiled because `Mixture` would take longer than all the rest of a record.
     """
     parts = np.empty((len(OFFSETS), 3))
     for row in range(len(blocks)):
+        centre, grain = blocks[row, CENTRE], blocks[row, GRAIN]
+        if grain == 0:  # the signal has never moved
+            results[:, row] = centre
+            results[1, row] = 0.0
+            continue
+        total = errors = squares = 0.0
         for part in range(len(OFFSETS)):
-            parts[part, 0], parts[part, 1], parts[part, 2] = _part(blocks[row], part)
-        for column, side in enumerate((-1.0, 1.0)):
-            reach = _reach(parts, outside, side) + blocks[row, GRAIN] / 2  # what rounds into it
-            bounds[row, column] = blocks[row, CENTRE] + side * reach
+            count, offset, width = _part(blocks[row], part)
+            parts[part, 0], parts[part, 1], parts[part, 2] = count, offset, width
+            variance = width * width * (_WILD_DOF / (_WILD_DOF - 2) if part == _WILD else 1)
+            total += count
+            errors += count * offset
+            squares += count * (offset * offset + variance)
+        results[0, row] = centre + errors / total
+        results[1, row] = math.sqrt(squares / total - (errors / total) ** 2)
+        # Half a grain more takes in the readings that round to within the bounds.
+        results[2, row] = centre - _reach(parts, outside, -1.0) - grain / 2
+        results[3, row] = centre + _reach(parts, outside, 1.0) + grain / 2
 
 
 @jitable
