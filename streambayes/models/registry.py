@@ -21,6 +21,9 @@ MODELS = {
     "hypotheses": "hypotheses.Hypotheses",
     "changepoint": "changepoint.ChangePoint",
     "auto": "auto.model.Auto",
+    "hmm": "hmm.Hmm",
+    "kalman": "kalman.Kalman",
+    "regression": "regression.Regression",
 }
 
 
