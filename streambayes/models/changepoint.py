@@ -182,6 +182,10 @@ class ChangePoint(Model):
         weights, regimes = self._every_run(states)
         return self._average(weights, self._regime().predictive(regimes, of, trials))
 
+    def predictive_given(self, states: Floats, given: Any) -> Distribution:
+        regimes = self._regimes(states, self._leaders(states))
+        return self._regime().predictive_given(regimes, given)
+
     def chances(self, states: Floats) -> list[Columns]:
         weights, regimes = self._every_run(states)
         return [

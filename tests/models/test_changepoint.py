@@ -160,6 +160,15 @@ def test_an_absurd_reading_is_left_behind(model):
     assert record["pred_mean"] == pytest.approx(2, abs=0.15)
 
 
+def test_a_regression_whose_coefficient_changes():
+    feature, noise = np.random.default_rng(5).normal(size=(2, 300))
+    response = feature * np.repeat([3, -3], [200, 100]) + noise
+    belief = Belief(over({"type": "regression", "features": ["a"]}))
+    belief.update_many(np.column_stack([response, feature]).tolist())
+    assert belief.record()["run_length"] == pytest.approx(100, abs=2)
+    assert belief.predictive(given=[1]).mean() == pytest.approx(-3, abs=0.4)
+
+
 def test_a_value_that_every_run_rules_out_is_refused():
     never = {"hypotheses": {"a": {"bernoulli": {"p": 0}}}, "type": "hypotheses"}
     belief = Belief(over(never))
