@@ -19,6 +19,8 @@ MODELS = {
     "normal": "normal.Normal",
     "mvnormal": "mvnormal.MvNormal",
     "hypotheses": "hypotheses.Hypotheses",
+    "changepoint": "changepoint.ChangePoint",
+    "auto": "auto.model.Auto",
     "hmm": "hmm.Hmm",
     "kalman": "kalman.Kalman",
     "regression": "regression.Regression",
