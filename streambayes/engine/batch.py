@@ -11,6 +11,7 @@ import numpy as np
 from streambayes.engine.fleet import Fleet
 from streambayes.engine.records import Records
 from streambayes.models.kernel import Floats
+from streambayes.models.sequence import STATE
 
 BELIEF_OUTCOMES = ("applied", "missing", "duplicate", "rejected", "filtered")
 OUTCOMES = (*BELIEF_OUTCOMES, "retained", "unmatched", "dropped")
@@ -45,6 +46,13 @@ class Update(NamedTuple):
 
     def records(self) -> Records:
         return self.fleet.records(self.keys, self.trace)
+
+    def alarms(self) -> Records | None:
+        """The records of the events that raised an alarm, whether or not the batch was traced."""
+        slot = self.fleet.model.alarm_slot
+        if slot is None or not len(raised := np.flatnonzero(self.trace[:, STATE + slot])):
+            return None
+        return self.fleet.records([self.keys[event] for event in raised], self.trace[raised])
 
 
 @dataclass

@@ -210,7 +210,7 @@ class Feed:
             np.array(values, np.float64).reshape(len(rows), -1),
             np.array(stamps, np.float64),
             np.array(arrivals, np.float64),
-            self.fleet.width if batch.traced else 0,
+            self.fleet.width if batch.traced or self.fleet.model.alarm_slot is not None else 0,
         )
         if verdicts is not None:
             for event in np.flatnonzero(verdicts):

@@ -39,6 +39,9 @@ class Model(Settings):
     counts_messages: ClassVar[bool] = False
     """Whether a message is an observation of 1 when its input reads no value."""
 
+    alarm_slot: ClassVar[int | None] = None
+    """The slot that is nonzero after an event whose record must never be skipped."""
+
     @classmethod
     def variant(cls, settings: Mapping[str, Any]) -> builtins.type["Model"]:
         """The class that serves these settings, where one `type` has several."""

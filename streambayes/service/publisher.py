@@ -85,24 +85,34 @@ class Publisher:
     def is_behind(self) -> bool:
         return self.sender.connected and bool(self._due)
 
-    def is_quiet(self, events: int) -> bool:
+    def sends_each(self, events: int) -> bool:
+        """Whether a batch of this size gets a record for each event."""
+        if self.output.every == "event":
+            return True
         backlog = self._held or self._due or self.sender.unconfirmed() > QUIET_BURST
         return not backlog and self.sender.connected and self._quiet.available() >= events
 
-    def messages_for(self, batch: Batch) -> list[Published]:
-        return [m for u in batch.updates for m in record_messages(self.output, u.records())]
+    def lasting_messages(self, batch: Batch) -> list[Published]:
+        """What must reach the broker even after a crash, and so goes through the outbox."""
+        alarms = [records for update in batch.updates if (records := update.alarms())]
+        if self.output.every == "event" or (alarms and batch.traced):
+            return self._messages(update.records() for update in batch.updates)
+        return self._messages(alarms)
+
+    def _messages(self, records: Iterable[Records]) -> list[Published]:
+        return [message for each in records for message in record_messages(self.output, each)]
 
     def send_from_outbox(self, ticket: int, messages: Sequence[Published]) -> None:
         self.waiting[ticket] = len(messages)
         self.send(messages, ticket)
 
-    def offer(self, batch: Batch) -> None:
+    def offer(self, batch: Batch, through_outbox: bool) -> None:
         """Publish each event if the stream is quiet, or else each key's latest in a moment."""
         self.changed_beliefs.update(update.fleet.name for update in batch.updates)
-        if self.output.every == "event":
-            return  # they went through the outbox
+        if batch.traced and through_outbox:
+            return
         if batch.traced and self._quiet.allows(batch.event_count()):
-            self.send(self.messages_for(batch))
+            self.send(self._messages(update.records() for update in batch.updates))
             return
         if batch.updates and not self._held:
             self._held_since = time.monotonic()

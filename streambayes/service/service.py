@@ -148,15 +148,11 @@ class Service:
         self._send_outbox(outbox)
 
     def _step(self, takes: bool) -> None:
-        every_event = self.config.output.every == "event"
         with self._committing() as lasting:
             messages = self.consumer.take() if takes else []
-            batch = self.engine.process(
-                messages, every_event or self.publisher.is_quiet(len(messages))
-            )
-            if every_event:
-                lasting += self.publisher.messages_for(batch)
-        self.publisher.offer(batch)
+            batch = self.engine.process(messages, self.publisher.sends_each(len(messages)))
+            lasting += self.publisher.lasting_messages(batch)
+        self.publisher.offer(batch, through_outbox=bool(lasting))
         self.publisher.report(batch, messages)
         self.lag = max(time.time() - messages[0].arrival, 0) if messages else 0.0
 

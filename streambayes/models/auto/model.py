@@ -1,6 +1,6 @@
 """The `auto` model: its records, and draws from it."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -26,6 +26,8 @@ class Auto(Model):
     """
 
     type: Literal["auto"] = "auto"
+
+    alarm_slot: ClassVar[int] = ALARM + alarm.RAISED
 
     def value_kind(self) -> ValueKind:
         return NUMBER
@@ -63,7 +65,7 @@ class Auto(Model):
             "pred_lo": low,
             "pred_hi": high,
             "tail_p": two_sided(*self.last_tails(states)),
-            "anomaly": states[:, ALARM + alarm.RAISED].astype(np.int64),
+            "anomaly": states[:, self.alarm_slot].astype(np.int64),
         }
 
     def draw(self, state: Floats, rng: np.random.Generator) -> Truth:
