@@ -52,7 +52,9 @@ def compare(cases: Sequence[Case], events: int, rounds: int, folder: Path) -> No
         other = case, prepare(case, events, folder / "other"), folder / "other"
         ratios = []
         for column, final in enumerate((True, False)):
-            pairs = [[cpu_seconds(*c, events, final) for c in (plain, other)] for _ in range(rounds)]
+            pairs = [
+                [cpu_seconds(*c, events, final) for c in (plain, other)] for _ in range(rounds)
+            ]
             base, cost = map(min, zip(*pairs, strict=True))
             rates[column] = max(rates[column], events / base)
             ratios.append(cost / base)

@@ -58,8 +58,7 @@ def test_replay_finds_the_truth_through_any_input(run, model, source):
     assert len(done.records) == len(truths)
     for record in done.records:
         truth = truths["b", record["key"]]
-        parameter = next(truth[name] for name in ("mean", "p", "rate") if name in truth)
-        assert abs(record["mean"] - parameter) < 4 * record["sd"]
+        assert abs(record["mean"] - truth["parameter"]) < 4 * record["sd"]
 
 
 def test_beliefs_that_differ_only_in_where_each_get_their_own_messages(run):
