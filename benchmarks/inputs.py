@@ -9,6 +9,7 @@ import argparse
 import cProfile
 import json
 import os
+import pstats
 import subprocess
 import sys
 import tempfile
@@ -90,7 +91,7 @@ def profile(case: Case, events: int, folder: Path) -> None:
     cpu_seconds(*arguments)
     with cProfile.Profile(time.process_time) as profiler:
         cpu_seconds(*arguments)
-    profiler.print_stats("tottime")
+    pstats.Stats(profiler).strip_dirs().sort_stats("tottime").print_stats(15)
 
 
 def case_named(name: str) -> Case:

@@ -24,7 +24,7 @@ _UNGROUP = str.maketrans("", "", ".," + _GAPS)
 
 def find_decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark that these cells prove, if they agree."""
-    proofs = [cell for cell in map(str.strip, cells) if not _AMBIGUOUS.fullmatch(cell)]
+    proofs = [cell for cell in map(str.strip, set(cells)) if not _AMBIGUOUS.fullmatch(cell)]
     has_comma = any(map(_WITH_COMMA.fullmatch, proofs))
     has_point = any(map(_WITH_POINT.fullmatch, proofs))
     return None if has_comma == has_point else "," if has_comma else "."

@@ -25,6 +25,7 @@ Columns = dict[str, Sequence[Any]]
 
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
 _SAMPLE_ROWS = 1000
+_REMEMBERED_TOPICS = 50_000
 
 
 class Block(NamedTuple):
@@ -45,6 +46,7 @@ class Table:
         self._delimiter = delimiter
         self.roles = roles = assign_roles({n: c[0] for n, c in first.columns.items()}, options)
         self._stamps = StampReader(options.zone)
+        self._known_topics: dict[Any, str] = {}
         self._respell = None
         if roles.time and isinstance((sample := self._raw_times(first.columns))[0], str):
             try:
@@ -106,10 +108,12 @@ class Table:
         needed = list({self._origin(name, block.columns): None for name in names})
         cells = [block.columns[name] for name in needed]
         keys = cells[0] if len(cells) == 1 else list(zip(*cells, strict=True))
-        topics = {
-            key: self._topic(dict(zip(needed, key if len(cells) > 1 else [key], strict=True)))
-            for key in set(keys)
-        }
+        topics = self._known_topics
+        if len(topics) > _REMEMBERED_TOPICS:
+            topics.clear()
+        for key in set(keys).difference(topics):
+            row = zip(needed, key if len(cells) > 1 else [key], strict=True)
+            topics[key] = self._topic(dict(row))
         return list(map(topics.__getitem__, keys))
 
     @staticmethod
