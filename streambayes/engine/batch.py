@@ -52,7 +52,9 @@ class Update(NamedTuple):
         slot = self.fleet.model.alarm_slot
         if slot is None or not len(raised := np.flatnonzero(self.trace[:, STATE + slot])):
             return None
-        return self.fleet.records([self.keys[event] for event in raised], self.trace[raised])
+        return self.fleet.records(
+            [self.keys[event] for event in raised.tolist()], self.trace[raised]
+        )
 
 
 @dataclass
