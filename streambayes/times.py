@@ -2,7 +2,7 @@
 
 import math
 import re
-from datetime import datetime, tzinfo
+from datetime import datetime, timedelta, tzinfo
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +10,15 @@ from numpy.typing import NDArray
 from streambayes.errors import Rejected, brief
 
 _FIRST, _LAST = -62_135_510_400.0, 253_402_214_400.0  # the years 1 to 9999
+UNSET_BEFORE = 978_307_200.0  # 2001: unset clocks start in 1970, 1980 or 2000
 
+_EPOCH = re.compile(r"\s*[+-]?\d+(?:\.\d*)?(?:[eE]\+?\d+)?\s*")
 # A zone written as a word; also Mosquitto 2.0.0-2.0.12's "Z+0100", whose Z is false.
 _ZONE_WORD = re.compile(r" ?(?:Z|UTC|GMT)(?=[+-]\d|$)")
+# Java and Go print the zone's name after its offset.
+_ZONE_NAME = re.compile(r"(Z|[+-]\d\d:?\d\d)(?:\[[\w/+-]+\]| [A-Z]{3,5})$")
+# Times that datetime lacks, and that are one second after a time that it has.
+_OVERRUNS = ((re.compile(r"(?<=\d\d:59:)60"), "59"), (re.compile(r"(?<=[T ])24:00:00"), "23:59:59"))
 
 
 def parse_time(raw: object, zone: tzinfo | None = None, near: float = math.nan) -> float:
@@ -61,12 +67,12 @@ def _from_epoch(count: float) -> float:
 
 def _from_text(text: str, zone: tzinfo | None, near: float) -> float:
     try:
-        if text[4:5] != "-" and "T" not in text and "-" not in text.lstrip()[1:]:
+        if text[4:5] != "-" and _EPOCH.fullmatch(text):
             return _from_epoch(float(text))
         try:
             moment = datetime.fromisoformat(text)
         except ValueError:
-            moment = datetime.fromisoformat(_ZONE_WORD.sub(_utc_offset, text.strip().upper()))
+            moment = _from_untidy(text)
         if moment.tzinfo is not None:
             return moment.timestamp()
         first = moment.replace(tzinfo=zone).timestamp()
@@ -75,7 +81,16 @@ def _from_text(text: str, zone: tzinfo | None, near: float) -> float:
         second = moment.replace(tzinfo=zone, fold=1).timestamp()
     except (ValueError, OverflowError):
         return math.nan
-    return second if second > first and abs(second - near) < abs(first - near) else first
+    return second if second > first and abs(second - near) <= abs(first - near) else first
+
+
+def _from_untidy(text: str) -> datetime:
+    text = _ZONE_NAME.sub(r"\1", text.strip().upper()).replace("/", "-", 2)
+    text = _ZONE_WORD.sub(_utc_offset, text)
+    for overrun, before in _OVERRUNS:
+        if overrun.search(text):
+            return datetime.fromisoformat(overrun.sub(before, text)) + timedelta(seconds=1)
+    return datetime.fromisoformat(text)
 
 
 def _utc_offset(word: re.Match[str]) -> str:

@@ -5,7 +5,16 @@ from typing import Any
 
 from streambayes.errors import Rejected, brief
 from streambayes.inputs.settings import Input, Range
-from streambayes.values import COUNT, NUMBER, Trials, ValueKind, as_text, is_missing, plain
+from streambayes.values import (
+    COUNT,
+    NUMBER,
+    LabelCounts,
+    Trials,
+    ValueKind,
+    as_text,
+    is_missing,
+    plain,
+)
 
 
 class Conversion:
@@ -13,7 +22,8 @@ class Conversion:
 
     def __init__(self, settings: Input, kind: ValueKind) -> None:
         self._settings = settings
-        self._map = {plain(word): value for word, value in settings.map.items()}
+        # Case is ignored, unless a word is spelled just as it was sent.
+        self._map = {plain(word): value for word, value in settings.map.items()} | settings.map
         self._numeric = settings.is_numeric()
         self._scale, self._offset = settings.scale, settings.offset
         valid = settings.valid or Range()
@@ -21,7 +31,7 @@ class Conversion:
         self._above = -math.inf if settings.above is None else settings.above
         self._below = math.inf if settings.below is None else settings.below
         self._threshold = settings.has_threshold()
-        self._whole = kind in (COUNT, Trials()) and not self._threshold
+        self._whole = not self._threshold and (kind == COUNT or type(kind) in (Trials, LabelCounts))
         self._default, self._contains = settings.default, settings.contains
         self.measures = bool(
             self._map or self._numeric or self._contains or self._default is not None
@@ -37,7 +47,8 @@ class Conversion:
         if type(raw) is list:
             return list(map(self.measure, raw))
         if self._map and raw is not None and type(raw) is not dict:
-            raw = self._map.get(plain(raw if type(raw) is str else as_text(raw)), raw)
+            word = raw if type(raw) is str else as_text(raw)
+            raw = self._map[word] if word in self._map else self._map.get(plain(word), raw)
         if not self._numeric or (number := NUMBER.parse(raw)) is None:
             return None if self._numeric else raw
         number = number * self._scale + self._offset

@@ -1,11 +1,16 @@
 """Paths into a JSON payload."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 _STEP = re.compile(r"""\[(-?\d+)\]|\["([^"]*)"\]|\['([^']*)'\]|(?:^|\.)([^.\[]+)""")
 _FROM_ROOT = re.compile(r"\$(?:\.|(?=\[)|$)")
+
+_INDEX = re.compile(r"-?\d{1,18}")
+_PLAIN_NAME = re.compile(r"[^.\[$][^.\[]*")
+_MOST_LEAVES, _MOST_ITEMS, _LONGEST_PATH = 200, 8, 200
 
 Getter = Callable[[Any], Any]
 
@@ -34,7 +39,7 @@ class JsonPath:
         try:
             for step in self.steps:
                 if type(value) is str:
-                    return None
+                    raise TypeError  # a text has no items, but a longer name may still fit
                 value = value[step]
         except (KeyError, IndexError, TypeError):
             if type(document) is dict and self._rest in document:  # a column such as "T [C]"
@@ -45,6 +50,33 @@ class JsonPath:
     def put(self, document: Any, value: Any) -> Any:
         """The document with `value` at this path. None stands for an empty document."""
         return _put(document, self.steps, value)
+
+
+def leaves(
+    document: Any, whole: Callable[[Any], bool] = lambda value: False
+) -> Iterator[tuple[str, Any]]:
+    """The first of a document's scalars, and of the values that `whole` picks, with their paths.
+
+    >>> list(leaves({"a": [1], "PM2.5": 7}))
+    [('a[0]', 1), ('["PM2.5"]', 7)]
+    """
+
+    def walk(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+        if len(path) > _LONGEST_PATH:
+            return
+        if type(value) not in (dict, list) or whole(value):
+            yield path, value
+        elif type(value) is list:
+            for index, item in enumerate(value[:_MOST_ITEMS]):
+                yield from walk(item, f"{path}[{index}]")
+        else:
+            for name, item in value.items():
+                if _PLAIN_NAME.fullmatch(name):
+                    yield from walk(item, f"{path}.{name}" if path else name)
+                elif quote := next((mark for mark in "\"'" if mark not in name), None):
+                    yield from walk(item, f"{path}[{quote}{name}{quote}]")
+
+    return islice(walk(document, ""), _MOST_LEAVES)
 
 
 def _parse(text: str) -> list[str | int]:
@@ -63,12 +95,13 @@ def _find(value: Any, steps: list[str | int]) -> Any:
     """The lenient lookup: a field's name may hold dots, and `.0` may index a list."""
     if not steps:
         return value
-    if type(value) is list and re.fullmatch(r"-?\d+", str(steps[0])):
+    if type(value) is list and _INDEX.fullmatch(str(steps[0])):
         index = int(steps[0])
         return _find(value[index], steps[1:]) if -len(value) <= index < len(value) else None
     if type(value) is dict:
-        for count in range(1, len(steps) + 1):
-            name = ".".join(map(str, steps[:count]))
+        name = ""
+        for count, step in enumerate(steps, 1):
+            name = f"{name}.{step}" if count > 1 else str(step)
             if name in value and (found := _find(value[name], steps[count:])) is not None:
                 return found
     return None

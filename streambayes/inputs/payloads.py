@@ -12,8 +12,10 @@ from streambayes.values import is_missing
 MAX_NESTING = 64
 
 _decode = msgspec.json.Decoder().decode
-# Firmware and Python both print a failed reading as a bare nan, which JSON forbids.
-_STRING_OR_NAN = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|-?\bnan\b', re.IGNORECASE | re.DOTALL)
+# Firmware and Python both print a failed reading as a bare nan or inf, which JSON forbids.
+_STRING_OR_NAN = re.compile(
+    rb'("(?:[^"\\]|\\.)*+"?)|-?\bnan\b|(-?\binf(?:inity)?\b)', re.IGNORECASE | re.DOTALL
+)
 _TOO_DEEP = f"the payload is nested more than {MAX_NESTING} deep"
 
 
@@ -49,21 +51,26 @@ def decode_bare(payload: bytes | dict[str, Any]) -> Any:
 def _text(payload: bytes) -> str:
     check_size(payload)
     try:
-        return payload.decode().removeprefix("\ufeff")
+        return payload.decode().removeprefix("\ufeff").rstrip("\0")  # a C string's terminator
     except UnicodeDecodeError:
         raise Rejected(f"the payload {brief(payload, 20)} is not UTF-8 text") from None
 
 
 def _decode_untidy(payload: bytes) -> Any:
-    text = _text(payload).rstrip("\0")  # C strings are often sent with their terminator
+    text = _text(payload)
     if is_missing(text):
         return None
     try:
-        return _decode(_STRING_OR_NAN.sub(lambda found: found[1] or b"null", text.encode()))
+        return _decode(_STRING_OR_NAN.sub(_as_json, text.encode()))
     except RecursionError:
         raise Rejected(_TOO_DEEP) from None
     except msgspec.DecodeError as error:
         raise Rejected(f"the payload {brief(text)} is not JSON ({error})") from None
+
+
+def _as_json(found: re.Match[bytes]) -> bytes:
+    """An infinity becomes text, so that it spoils its own field and no other."""
+    return found[1] or (b'"%s"' % found[2] if found[2] else b"null")
 
 
 def _check_nesting(document: Any) -> None:

@@ -1,6 +1,8 @@
 """Finding readings in a message. Nothing here depends on earlier readings."""
 
+import json
 import math
+import re
 from collections.abc import Callable, Sequence
 from datetime import tzinfo
 from typing import Any
@@ -17,12 +19,22 @@ from streambayes.message import Message
 from streambayes.times import parse_time
 from streambayes.values import as_text, is_missing
 
+_TRUTHS = ("true", "false")
+_JSON_SCALAR = re.compile(r"true|false|-?(?:0|[1-9]\d{0,99})(?:\.\d+)?", re.ASCII)
+# What clocks and date types hold before they are set, or for "never". No calendar has them all.
+_NO_TIME = re.compile(r"\s*(?:000[01]|9999)-|\s*\d{4}-00-00")
+
 
 def _spellings(values: Sequence[Scalar]) -> frozenset[object]:
     """Every form in which a payload or a table may give one of these values."""
     texts = [as_text(value) for value in values if value is not None]
-    numbers = [int(text) for text in texts if text.isdecimal() and text == str(int(text))]
-    return frozenset([*values, *texts, *numbers])
+    numbers = [json.loads(text) for text in texts if _JSON_SCALAR.fullmatch(text)]
+    truths = [form for text in texts if text in _TRUTHS for form in (text.title(), text.upper())]
+    return frozenset([*values, *texts, *numbers, *truths])
+
+
+def _main_column(item: Any) -> Any:
+    return item.get("", item) if type(item) is dict else item
 
 
 class Reader:
@@ -35,18 +47,21 @@ class Reader:
         self._zone = zone
         self._root: Any = None
         self._excluded = [TopicPattern(text) for text in settings.exclude]
-        self.where = [(self._getter(p), _spellings(values)) for p, values in settings.where.items()]
-        self.key_parts = list(map(self._getter, settings.key_paths()))
-        self.features = list(map(self._getter, features))
-        self.time = self._getter(path) if (path := settings.time_path()) else None
-        self.id = self._getter(settings.id) if settings.id else None
+        self.where = [(self.getter(p), _spellings(values)) for p, values in settings.where.items()]
+        self.key_parts = list(map(self.getter, settings.key_paths()))
+        self.features = list(map(self.getter, features))
+        self.time = self.getter(path) if (path := settings.time_path()) else None
+        self.id = self.getter(settings.id) if settings.id else None
 
-        values = list(map(self._getter, settings.value_paths()))
+        values = list(map(self.getter, settings.value_paths()))
         self.value: Getter | None = values[0] if values else None
         if len(values) > 1:
             self.value = lambda item: [get(item) for get in values]
         structured = self.where or self.key_parts or self.features or self.time or self.id
-        self.decode = decode_json if values or structured else decode_bare
+        is_bare = not structured and settings.value_paths() in ([], ["."])
+        self.decode = decode_bare if is_bare else decode_json
+        if structured and not values:
+            self.value = _main_column
 
         self.side_topics: list[TopicPattern] = []
         """Topics that carry no readings but are needed to understand them."""
@@ -65,7 +80,7 @@ class Reader:
             self._each = JsonPath(settings.each).get
             self.split = self._items
 
-    def _getter(self, text: str) -> Getter:
+    def getter(self, text: str) -> Getter:
         path = JsonPath(text)
         if path.from_root and self.settings.each is not None:
             return lambda item: path.get(self._root)
@@ -83,7 +98,7 @@ class Reader:
     def topic_key(self, topic: str) -> str | None:
         """The key's parts from a topic, or None if this input does not read it."""
         key = self.settings.pattern.key(topic)
-        if key is None and self.side_topics:
+        if self.side_topics and "BIRTH" in "".join(topic.split("/")[2:3]):
             return "" if any(side.key(topic) is not None for side in self.side_topics) else None
         if self._excluded and any(other.key(topic) is not None for other in self._excluded):
             return None
@@ -116,6 +131,6 @@ class Reader:
         try:
             return parse_time(raw, self._zone, near)
         except Rejected:
-            if is_missing(raw):
+            if is_missing(raw) or _NO_TIME.match(str(raw)):
                 return math.nan
             raise

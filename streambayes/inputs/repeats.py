@@ -6,7 +6,7 @@ from typing import Any
 from streambayes.errors import Rejected, brief
 from streambayes.inputs.memory import ID, LAST, TOTAL, Entry, Memory
 from streambayes.inputs.settings import Input
-from streambayes.values import as_text
+from streambayes.values import as_text, is_missing
 
 MAX_IDS = 500_000
 MAX_ID_LENGTH = 256
@@ -24,8 +24,9 @@ class SeenIds:
 
     def is_repeat(self, key: str, raw_id: Any, arrival: float) -> bool:
         """Note an id. An event without one is never a repeat."""
-        if raw_id is None or not (text := as_text(raw_id)):
+        if is_missing(raw_id):
             return False
+        text = as_text(raw_id)
         if len(text) > MAX_ID_LENGTH:
             raise Rejected(f"the id {brief(text)} is longer than {MAX_ID_LENGTH} characters")
         entries, queue = self._memory.entries, self._oldest_first

@@ -6,40 +6,63 @@ from streambayes.errors import Rejected, brief
 from streambayes.values import NUMBER
 
 _RELATIVE_BELOW = 2**28  # smaller times count from now
+_VERSIONS = (*range(11), 26)  # 26 only adds units (RFC 9100)
+_BASE_FIELDS = frozenset({"bn", "bt", "bu", "bv", "bs", "bver"})
+_OTHER_VALUES = frozenset({"vb", "vs", "vd"})
+_READING_FIELDS = _OTHER_VALUES | {"n", "v", "s"}
 
 
-def readings(pack: Any, arrival: float) -> list[dict[str, Any] | None]:
+def is_pack(document: Any) -> bool:
+    """Whether a document looks like SenML."""
+    fields = _BASE_FIELDS | _READING_FIELDS | {"u", "t", "ut"}
+    if type(document) is not list or any(type(record) is not dict for record in document):
+        return False
+    named = any("n" in record or "bn" in record for record in document)
+    return named and all(record.keys() <= fields for record in document)
+
+
+def readings(pack: Any, arrival: float) -> list[dict[str, Any] | Rejected | None]:
     """Each record resolved to `name`, `value`, `sum`, `unit` and `time`."""
-    if pack is None or pack == []:
+    if pack is None:
         return [None]
     if type(pack) is not list or any(type(record) is not dict for record in pack):
         raise Rejected(f"{brief(pack)} is not a SenML pack, which is an array of objects")
     base: dict[str, Any] = {}
-    resolved: list[dict[str, Any] | None] = []
+    resolved: list[dict[str, Any] | Rejected | None] = []
     for record in pack:
         for field in record:
-            if field.endswith("_"):
-                raise Rejected(f"the SenML field {brief(field)} is mandatory and unknown")
-            if field.startswith("b"):
+            if field in _BASE_FIELDS:
                 base[field] = record[field]
-        value = _add(base.get("bv"), record["v"]) if "v" in record else None
-        if value is None:
-            value = record.get("vb", record.get("vs", record.get("vd")))
-        if value is None and not record.keys() & {"n", "v", "s"}:
-            continue  # it only sets base fields
-        time = _add(base.get("bt"), record.get("t") or 0) or 0.0
-        resolved.append(
-            {
-                "name": f"{base.get('bn', '')}{record.get('n', '')}",
-                "value": value,
-                "sum": _add(base.get("bs"), record.get("s")),
-                "unit": record.get("u", base.get("bu")),
-                "time": time + arrival if time < _RELATIVE_BELOW else time,
-            }
-        )
+            elif field.endswith("_"):
+                raise Rejected(f"the SenML field {brief(field)} is mandatory and unknown")
+        if not _READING_FIELDS.isdisjoint(record):  # or else it only sets base fields
+            try:
+                resolved.append(_resolve(record, base, arrival))
+            except Rejected as error:
+                resolved.append(error)
+    if base.get("bver", 10) not in _VERSIONS:
+        raise Rejected(f"SenML version {brief(base['bver'])} is unknown")
     return resolved or [None]
 
 
-def _add(base: Any, own: Any) -> float | None:
-    number = NUMBER.parse(own) if own is not None else None
-    return number if number is None or base is None else number + (NUMBER.parse(base) or 0.0)
+def _resolve(record: dict[str, Any], base: dict[str, Any], arrival: float) -> dict[str, Any]:
+    if _OTHER_VALUES.isdisjoint(record):
+        value = _add(base.get("bv"), record, "v")
+    else:
+        value = record.get("vb", record.get("vs", record.get("vd")))
+    time = _add(base.get("bt"), record, "t") or 0.0
+    return {
+        "name": f"{base.get('bn') or ''}{record.get('n') or ''}",
+        "value": value,
+        "sum": _add(base.get("bs"), record, "s"),
+        "unit": record.get("u", base.get("bu")),
+        "time": time + arrival if time < _RELATIVE_BELOW else time,
+    }
+
+
+def _add(base: Any, record: dict[str, Any], field: str) -> float | None:
+    """A field plus its base. One that is left out is 0 beside the other; null is no reading."""
+    if field not in record:
+        return None if base is None else NUMBER.parse(base)
+    own = NUMBER.parse(record[field])
+    return own if own is None or base is None else own + (NUMBER.parse(base) or 0.0)

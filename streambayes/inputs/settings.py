@@ -12,6 +12,10 @@ from streambayes.settings import Duration, Label, OneOrMore, Real, Settings, pro
 Scalar = bool | int | float | str | None
 
 
+def has_sparkplug_extra() -> bool:
+    return find_spec("google") is not None and find_spec("google.protobuf") is not None
+
+
 def _valid_pattern(text: str) -> str:
     return TopicPattern(text).text
 
@@ -86,7 +90,7 @@ class Input(Settings):
         if self.format == "sparkplug":
             if not self.pattern.filter.startswith("spBv1.0/"):
                 raise problem_at("Sparkplug topics start with spBv1.0/", "topic")
-            if find_spec("google") is None or find_spec("google.protobuf") is None:
+            if not has_sparkplug_extra():
                 raise problem_at("needs the extra: pip install '.[sparkplug]'", "format")
         return self
 

@@ -77,22 +77,20 @@ class Sparkplug:
         entry = (ALIASES, "", f"{group}/{source}")
         if kind.endswith("BIRTH"):
             named = [metric for metric in payload.metrics if isinstance(metric.name, str)]
-            self._memory.put(entry, {_handle(m): (m.name, m.datatype) for m in named})
+            by_name = {f"name:{m.name}": (m.name, m.datatype) for m in named}
+            self._memory.put(entry, by_name | {_handle(m): (m.name, m.datatype) for m in named})
             return []
         born = self._memory.get(entry) or {}
-        types = dict(born.values()) if any(metric.name for metric in payload.metrics) else {}
-        return [_reading(metric, born, types, payload.timestamp) for metric in payload.metrics]
+        return [_reading(metric, born, payload.timestamp) for metric in payload.metrics]
 
 
 def _handle(metric: Any) -> str:
     return str(metric.alias) if metric.HasField("alias") else f"name:{metric.name}"
 
 
-def _reading(
-    metric: Any, born: dict[str, Any], types: dict[str, int], sent: int
-) -> dict[str, Any] | Rejected:
+def _reading(metric: Any, born: dict[str, Any], sent: int) -> dict[str, Any] | Rejected:
     if metric.name:
-        name, datatype = metric.name, types.get(metric.name)
+        name, datatype = metric.name, born.get(f"name:{metric.name}", ("", 0))[1]
     elif _handle(metric) in born:
         name, datatype = born[_handle(metric)]
     else:
