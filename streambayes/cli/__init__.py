@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from streambayes.cli import checking, live, offline, state
+from streambayes.cli import checking, drafting, live, offline, state
 from streambayes.errors import StreambayesError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app.command()(live.run)
 app.command()(offline.replay)
 app.command()(offline.simulate)
 app.command()(checking.check)
+app.command()(drafting.init)
 app.command()(state.show)
 app.command()(state.reset)
 app.command()(state.export)

@@ -1,9 +1,29 @@
 """The `check` command."""
 
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
 from streambayes.cli.common import ConfigArgument, say
+from streambayes.cli.drafting import TimeOption, log_options
+from streambayes.cli.reading import ProblemReport, progress_bar
+from streambayes.errors import LogError, StreambayesError
+
+if TYPE_CHECKING:
+    from streambayes.config import Config
+    from streambayes.logs import LogOptions, LogProblem
 
 
-def check(config: ConfigArgument) -> None:
+def check(
+    config: ConfigArgument,
+    log: Annotated[
+        list[Path] | None,
+        typer.Option("--log", metavar="LOG", help="Show what each belief reads from this log."),
+    ] = None,
+    topic: Annotated[str | None, typer.Option(help="The topic of a table's rows.")] = None,
+    time: TimeOption = None,
+) -> None:
     """Validate a config, and warn of settings that cannot do what they seem to."""
     from streambayes.config.advice import advise
     from streambayes.config.loader import ConfigFile
@@ -12,11 +32,49 @@ def check(config: ConfigArgument) -> None:
     settings = file.load()
     for place, warning in advise(settings):
         say(f"warning: {file.at(place, warning)}")
-    output = settings.output
-    for name, belief in settings.beliefs.items():
-        inputs = belief.all_inputs().values()
-        first = next(iter(inputs))
-        key = "/".join(f"{{{part}}}" for part in (*first.pattern.captures, *first.key_paths()))
-        [topic] = output.topics(output.templates()[0], name, [key])
-        print(f"{name}: {', '.join(s.topic for s in inputs)} -> {belief.model.type} -> {topic}")
+    if log:
+        _check_against(settings, log, log_options(topic, time))
+    else:
+        for name in settings.beliefs:
+            print(_route(settings, name))
     say(f"{config} is valid")
+
+
+def _route(config: "Config", name: str) -> str:
+    belief, output = config.beliefs[name], config.output
+    inputs = belief.all_inputs().values()
+    first = next(iter(inputs))
+    key = "/".join(f"{{{part}}}" for part in (*first.pattern.captures, *first.key_paths()))
+    [topic] = output.topics(output.templates()[0], name, [key])
+    return f"{name}: {', '.join(s.topic for s in inputs)} -> {belief.model.type} -> {topic}"
+
+
+def _check_against(config: "Config", logs: list[Path], options: "LogOptions") -> None:
+    from streambayes.draft.diagnosis import diagnose
+    from streambayes.draft.watching import WatchedEngine
+    from streambayes.replay.run import Replay
+
+    engine, bad_lines, failure = WatchedEngine(config), ProblemReport(), None
+
+    def report(problem: "LogProblem") -> None:
+        # Rejected values are summed up under their belief.
+        if problem.reason.partition(": ")[0] not in config.beliefs:
+            bad_lines(problem)
+
+    try:
+        with progress_bar(streams_to_stdout=False) as progress:
+            for _ in Replay(config, engine, options, report, progress).records(logs, final=True):
+                break  # the logs have been read, and the records are not wanted
+    except LogError as error:
+        if not engine.topics:
+            raise
+        failure = error
+    for name in config.beliefs:
+        print(_route(config, name))
+        for line in diagnose(engine, name):
+            print(f"  {line}")
+    say(engine.tally())
+    if failure is not None:
+        raise failure
+    if idle := [name for name, feed in engine.feeds.items() if not feed.tally["applied"]]:
+        raise StreambayesError(f"no event for: {', '.join(idle)}")

@@ -1,0 +1,1 @@
+"""Help with writing a config: drafting one from traffic, and explaining one against a log."""

@@ -1,0 +1,81 @@
+"""A bounded sample of traffic, in which a chatty topic does not crowd out a quiet one."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from streambayes.message import Message
+
+BUDGET_BYTES = 12 << 20
+LARGEST_PAYLOAD = 64 << 10
+_OVERHEAD = 400
+_MOST_PER_TOPIC, _FEWEST_PER_TOPIC = 8192, 16
+_RUN = 256
+_NEWCOMER_BYTES = 100 << 10
+
+
+@dataclass(slots=True)
+class _Kept:
+    """Of one topic, every `stride`th run of messages."""
+
+    entries: list[tuple[int, int, Message]] = field(default_factory=list)
+    """The place in all the traffic, the run and the message."""
+    seen: int = 0
+    stride: int = 1
+
+    def thin(self, most: int) -> int:
+        """Keep at most this many, and return the bytes that this frees."""
+        if len(self.entries) <= most:
+            return 0
+        before = sum(_size(message) for _, _, message in self.entries)
+        self.stride *= 2
+        self.entries = [entry for entry in self.entries if entry[1] % self.stride == 0][:most]
+        return before - sum(_size(message) for _, _, message in self.entries)
+
+
+class Sample:
+    """Unbroken runs, which show counters and repeats, from all through each topic's messages."""
+
+    def __init__(self) -> None:
+        self.seen = 0
+        self._topics: dict[str, _Kept] = {}
+        self._per_topic = _MOST_PER_TOPIC
+        self._bytes = 0
+        self._overdrawn: Counter[tuple[str, int]] = Counter()
+
+    def add(self, message: Message) -> None:
+        self.seen += 1
+        kept = self._topics.get(message.topic) or _Kept()
+        run = kept.seen // _RUN
+        kept.seen += 1
+        if run % kept.stride or len(kept.entries) >= self._per_topic <= _RUN:
+            return
+        size = _size(message)
+        if size > LARGEST_PAYLOAD:
+            return
+        if self._bytes > BUDGET_BYTES:
+            if self._per_topic > _FEWEST_PER_TOPIC:
+                self._per_topic //= 2
+                self._bytes -= sum(each.thin(self._per_topic) for each in self._topics.values())
+            elif not self._admits_late(message.topic, size):
+                return
+        self._topics[message.topic] = kept
+        kept.entries.append((self.seen, run, message))
+        self._bytes += size - kept.thin(self._per_topic)
+
+    def messages(self) -> list[Message]:
+        """In the order in which they came."""
+        entries = sorted(entry for kept in self._topics.values() for entry in kept.entries)
+        return [message for _, _, message in entries]
+
+    def _admits_late(self, topic: str, size: int) -> bool:
+        """A full sample still has a little room for each branch of the topic tree."""
+        branch = (topic.lstrip("/").partition("/")[0], topic.count("/"))
+        if self._bytes > 1.5 * BUDGET_BYTES or self._overdrawn[branch] > _NEWCOMER_BYTES:
+            return False
+        self._overdrawn[branch] += size
+        return True
+
+
+def _size(message: Message) -> int:
+    cell_bytes = 1 if isinstance(message.payload, bytes) else 40
+    return _OVERHEAD + len(message.topic) + cell_bytes * len(message.payload)

@@ -1,0 +1,74 @@
+"""What names suggest. They settle only what the traffic leaves open."""
+
+import re
+from functools import lru_cache
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+MEASURES = _words(
+    "temperature temp humidity hum pressure power apower voltage current battery illuminance lux "
+    "light brightness moisture speed level flow weight co2 pm25 pm10 noise vibration frequency "
+    "rpm distance wind load latency setpoint position altitude heading rssi snr linkquality"
+)
+STATES = _words("motion occupancy contact door presence leak smoke relay switch mode result")
+TOTALS = _words("total energy kwh wh counter odo odometer meter cumulative consumption pulses")
+COUNTS = _words("count counts n num errors failures defects retries people visitors hits")
+GENERIC = _words("value val v state reading data payload")
+"""A field or level with such a name leaves it to its surroundings to say what is measured."""
+CHANNELS = _words(
+    "sensor binary_sensor state status availability lwt telemetry event events up join rpc "
+    "info attributes stats log debug heartbeat online"
+)
+PRESENCE = _words("availability lwt online")
+KINDS = MEASURES | STATES | TOTALS | COUNTS | CHANNELS
+
+COMMANDS = _words("set get cmd cmnd command commands request response down downlink ncmd dcmd")
+HOUSEKEEPING = _words("bridge config discovery announce")
+IDS = _words("id ids uuid guid eui deveui mac serial sn imei vin addr address")
+DEVICES = _words(
+    "device dev sensor node mote station machine vehicle asset tag host hostname src camera "
+    "room site line name model channel"
+)
+EVENTS = _words("event message msg deduplication dedup transaction correlation request trace uuid")
+TIMES = _words("time timestamp ts tst datetime date epoch at seen")
+BOOKKEEPING = _words("seq sequence fcnt cnt port version firmware uptime ip index idx qos")
+SECRETS = _words("password passwd secret token apikey")
+MINOR = _words(
+    "rssi snr linkquality lqi signal heap wifi lat lon long lng latitude longitude rx metadata"
+)
+NAMING = _words("name metric measurement type field parameter quantity")
+"""Fields that say what a generic `value` beside them is."""
+
+
+@lru_cache(4096)
+def tokens(name: str) -> tuple[str, ...]:
+    """The words of a name in any of the usual styles.
+
+    >>> tokens("ENERGY.TotalStartTime"), tokens("pm25_ok")
+    (('energy', 'total', 'start', 'time'), ('pm25', 'ok'))
+    """
+    return tuple(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def leaf_tokens(path: str) -> tuple[str, ...]:
+    """The words of a path's last field."""
+    return tokens(re.sub(r"\[\d+\]", "", path).rpartition(".")[2])
+
+
+def ends_in(path: str, words: frozenset[str]) -> bool:
+    return not words.isdisjoint(leaf_tokens(path)[-1:])
+
+
+def mentions(path: str, words: frozenset[str]) -> bool:
+    return not words.isdisjoint(leaf_tokens(path))
+
+
+def is_generic(path: str) -> bool:
+    return GENERIC.issuperset(tokens(path))
+
+
+def has_digit(text: str) -> bool:
+    return any(map(str.isdigit, text))
