@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from streambayes.errors import Rejected, brief
 
 _FIRST, _LAST = -62_135_510_400.0, 253_402_214_400.0  # the years 1 to 9999
+_ORIGIN = datetime(1970, 1, 1)
 UNSET_BEFORE = 978_307_200.0  # 2001: unset clocks start in 1970, 1980 or 2000
 
 _EPOCH = re.compile(r"\s*[+-]?\d+(?:\.\d*)?(?:[eE]\+?\d+)?\s*")
@@ -75,13 +76,19 @@ def _from_text(text: str, zone: tzinfo | None, near: float) -> float:
             moment = _from_untidy(text)
         if moment.tzinfo is not None:
             return moment.timestamp()
-        first = moment.replace(tzinfo=zone).timestamp()
-        if not abs(first - near) > 900:  # no zone shifts by less than half an hour
+        first = _in_zone(moment, zone)
+        if not near - first > 900:  # no zone shifts by less than half an hour
             return first
-        second = moment.replace(tzinfo=zone, fold=1).timestamp()
+        second = _in_zone(moment.replace(fold=1), zone)
     except (ValueError, OverflowError):
         return math.nan
     return second if second > first and abs(second - near) <= abs(first - near) else first
+
+
+def _in_zone(moment: datetime, zone: tzinfo | None) -> float:
+    # Several times faster than moment.replace(tzinfo=zone).timestamp().
+    offset = zone.utcoffset(moment) if zone else None
+    return moment.timestamp() if offset is None else (moment - _ORIGIN - offset).total_seconds()
 
 
 def _from_untidy(text: str) -> datetime:

@@ -84,8 +84,8 @@ def _of_family(reports: list[Report]) -> Iterator[Drafted]:
     for kind, names in kinds.items():
         chosen = set(names[: None if len(kinds) == 1 else 4 * _MOST_NAMES])
         named = [report for report in reports if as_text(report.fields[naming]) in chosen]
-        where = {"where": ({naming: sorted(chosen)}, "")} if len(kinds) > 1 else {}
-        yield from _of_fields(named, pattern, shared | where, kind, naming)
+        among = {"where": ({naming: sorted(chosen)}, "")} if len(kinds) > 1 else {}
+        yield from _of_fields(named, pattern, shared | among, kind, naming)
 
 
 def _without_before(fields: dict[str, Any]) -> dict[str, Any]:
@@ -148,7 +148,7 @@ def _of_fields(
     for path in sorted(paths, key=fields.index):
         having = ([report for _, report in run if path in report.fields] for run in devices)
         runs = [Run([r.fields[path] for r in h], [r.arrival for r in h]) for h in having if h]
-        name = _name(path, subject, pattern)
+        name = "state" if path == "state" and len(paths) > 1 else _name(path, subject, pattern)
         if found := fit(
             path if not words.is_generic(path) else name, runs, len(paths) == 1, reports[0].is_row
         ):
@@ -171,6 +171,8 @@ def _slug(text: str) -> str:
 
 def _name(path: str, subject: str, pattern: Pattern) -> str:
     """The last part of the path, the reading's name or the topic that says what is measured."""
+    if path.startswith("["):  # an array's item has no name of its own
+        path = _name("", subject, pattern) + path
     steps = re.split(r"\.(?!\d)", path)
     for text in (*reversed(steps), re.split(r"[:/]", subject)[-1], *reversed(pattern.literals)):
         if _slug(text) and not words.is_generic(text) and not text.isdigit():

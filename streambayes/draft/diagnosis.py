@@ -54,7 +54,8 @@ def diagnose(engine: WatchedEngine, name: str) -> Iterator[str]:
         for reason, times in notes.reasons.most_common(_SHOWN):
             yield f"  {times:,} x {reason} (first at {notes.first_places[reason]})"
         if causes.objects:
-            yield f"  give a `value` path; the payloads have {_listed(causes.objects, _SHOWN_PATHS)}"
+            paths = _listed(causes.objects, _SHOWN_PATHS)
+            yield f"  give a `value` path; the payloads have {paths}"
 
 
 def _count(number: int, noun: str) -> str:
@@ -153,17 +154,19 @@ class _Causes:
                         f"where {path} must be {' or '.join(map(brief, wanted[:_SHOWN]))}; found"
                     )
                     self._note("filtered", cause, [brief(get(item))])
-            return None
-        if not settings.value_paths() and isinstance(item, dict):
+            return
+        if not settings.value_paths() and isinstance(item, dict) and "" not in item:
             self.objects.update(path for path, _ in leaves(item))
         for path in (*settings.key_paths(), *(settings.value_paths() or ["."])):
             found = reader.getter(path)(item)
             if found is None and path not in dict(leaves(item)):
-                return self._absent(path, item)
+                self._absent(path, item)
+                return
             if is_missing(found):
                 subject = "the payload" if path == "." else path
                 shown = "null" if found is None else brief(found)
-                return self._note("missing", f"{subject} has no reading:", [shown])
+                self._note("missing", f"{subject} has no reading:", [shown])
+                return
         if settings.counter:
             self._note("missing", "a counter's first total only sets where it starts")
         elif None in settings.map.values():

@@ -113,7 +113,7 @@ def _is_total(name: str, moves: list[float]) -> bool:
         return False  # a room can warm up for the whole of a capture
     rises = sum(move > 0 for move in moves)
     if words.mentions(name, words.TOTALS):
-        return rises >= max(0.8 * len(moves), 1)
+        return rises >= 0.8 * len(moves)
     return rises >= max(0.95 * len(moves), 10 if words.mentions(name, words.COUNTS) else 20)
 
 
@@ -154,7 +154,8 @@ def _is_cached(runs: list[Run], found: Fit) -> bool:
         len(run.values) - sum(n * n for n in Counter(run.values).values()) / len(run.values)
         for run in runs
     )
-    if changes > 0.5 * len(steps) or by_chance - changes < max(0.4 * by_chance, 2 * by_chance**0.5):
+    margin = max(0.4 * by_chance, 2 * by_chance**0.5)
+    if changes > 0.5 * len(steps) or by_chance - changes <= margin:
         return False
     if found.model["type"] in ("bernoulli", "categorical"):
         return True

@@ -14,7 +14,7 @@ from streambayes.mqtt.endpoint import Endpoint
 
 
 async def listen(endpoint: Endpoint, topics: str, seconds: float, sample: Sample) -> None:
-    """Until the time is up, Ctrl-C or the connection's end. Retained messages show quiet devices."""
+    """Until the time is up, Ctrl-C or a hang-up. Retained messages show quiet devices."""
     connection = await Dialer(endpoint, f"streambayes-{secrets.token_hex(4)}").connect_once()
 
     def take(deliveries: list[Delivery]) -> None:

@@ -14,6 +14,8 @@ from streambayes.values import as_text
 _NEARLY_ALL = 0.9
 _MOST_KEY_PARTS = 3
 _IN_STEP = 600.0  # seconds; less than any difference between zones
+_MAKERS_ID = frozenset({"model", "id"})
+_CODED_STATES = frozenset({"code", "error", "status", "state", "fault", "alarm", "grade", "mode"})
 _CODE = re.compile(r"[A-Za-z][\w-]*?[-_]?\d+")
 _NO_ZONE = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.,]+")
 
@@ -59,7 +61,8 @@ def key_paths(reports: list[Report], topic_keys: list[str], event_id: str | None
         finer = list(zip(keys, _texts(reports, path), strict=True))
         recurs = len(set(finer)) <= 0.7 * len(finer) or words.mentions(path, words.DEVICES)
         # An id is unique only within a maker's model, whether or not two have met yet.
-        qualifies = bool(chosen) and path == "model"
+        qualifies = path in _MAKERS_ID and _MAKERS_ID.issubset(reports[0].fields)
+        qualifies = qualifies and (bool(chosen) or len(set(topic_keys)) == 1)
         if qualifies or (recurs and len(set(finer)) > 1.1 * len(set(keys))):
             keys = finer
             chosen.append(path)
@@ -80,9 +83,6 @@ def _rank_as_key(reports: list[Report], path: str) -> int:
         return 2
     codes = all(isinstance(value, str) and _CODE.fullmatch(value) for value in values)
     return 3 if path and codes and not words.ends_in(path, _CODED_STATES) else 0
-
-
-_CODED_STATES = frozenset({"code", "error", "status", "state", "fault", "alarm", "grade", "mode"})
 
 
 def time_path(reports: list[Report], keys: list[Any]) -> str | None:

@@ -30,7 +30,7 @@ HOUSEKEEPING = _words("bridge config discovery announce")
 IDS = _words("id ids uuid guid eui deveui mac serial sn imei vin addr address")
 DEVICES = _words(
     "device dev sensor node mote station machine vehicle asset tag host hostname src camera "
-    "room site line name model channel"
+    "room site line name model channel probe turbine truck robot gateway"
 )
 EVENTS = _words("event message msg deduplication dedup transaction correlation request trace uuid")
 TIMES = _words("time timestamp ts tst datetime date epoch at seen")

@@ -16,6 +16,8 @@ from streambayes.values import (
     plain,
 )
 
+_SCALARS = frozenset({str, int, float, bool})
+
 
 class Conversion:
     """`measure` comes before a counter's increase is taken, and `decide` after."""
@@ -68,12 +70,10 @@ class Conversion:
 
     def _holds(self, items: Any) -> int | None:
         if type(items) is list:
-            return int(
-                any(
-                    type(item) not in (list, dict, type(None)) and as_text(item) == self._contains
-                    for item in items
-                )
-            )
+            for item in items:
+                if type(item) in _SCALARS and as_text(item) == self._contains:
+                    return 1
+            return 0
         if is_missing(items):
             return None
         raise Rejected(f"{brief(items)} is not a list")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any
 
 _STEP = re.compile(r"""\[(-?\d+)\]|\["([^"]*)"\]|\['([^']*)'\]|(?:^|\.)([^.\[]+)""")
@@ -28,6 +28,10 @@ class JsonPath:
         self.from_root = root is not None
         self._rest = (text[root.end() :] if root else text).removeprefix(".")
         self.steps = _parse(self._rest)
+        self._other_names = [
+            (step, [name for name in _dotted(self.steps[at:]) if name != step])
+            for at, step in enumerate(self.steps)
+        ]
         self.get: Getter = self._get_field if self.steps == [self._rest] else self._get_nested
         """The value at the path, or None where it is absent."""
 
@@ -36,16 +40,28 @@ class JsonPath:
 
     def _get_nested(self, document: Any) -> Any:
         value = document
-        try:
-            for step in self.steps:
-                if type(value) is str:
-                    raise TypeError  # a text has no items, but a longer name may still fit
-                value = value[step]
-        except (KeyError, IndexError, TypeError):
-            if type(document) is dict and self._rest in document:  # a column such as "T [C]"
-                return document[self._rest]
-            return _find(document, self.steps)
+        for step in self.steps:
+            kind = type(value)
+            if kind is dict:
+                if step not in value:
+                    return self._get_leniently(document)
+            elif kind is not list or isinstance(step, str) or not -len(value) <= step < len(value):
+                return self._get_leniently(document)
+            value = value[step]
         return value
+
+    def _get_leniently(self, document: Any) -> Any:
+        if type(document) is dict and self._rest in document:  # a column such as "T [C]"
+            return document[self._rest]
+        # Absent fields are common, so the search runs only where it might succeed.
+        value = document
+        for step, other_names in self._other_names:
+            if type(value) is not dict:
+                return _find(document, self.steps) if type(value) is list else None
+            if not value.keys().isdisjoint(other_names):
+                return _find(document, self.steps)
+            value = value.get(step)
+        return None
 
     def put(self, document: Any, value: Any) -> Any:
         """The document with `value` at this path. None stands for an empty document."""
@@ -91,6 +107,11 @@ def _parse(text: str) -> list[str | int]:
     return steps
 
 
+def _dotted(steps: list[str | int]) -> Iterator[str]:
+    """The first step as a field's name, then the first two, and so on."""
+    return accumulate(map(str, steps), "{}.{}".format)
+
+
 def _find(value: Any, steps: list[str | int]) -> Any:
     """The lenient lookup: a field's name may hold dots, and `.0` may index a list."""
     if not steps:
@@ -99,9 +120,7 @@ def _find(value: Any, steps: list[str | int]) -> Any:
         index = int(steps[0])
         return _find(value[index], steps[1:]) if -len(value) <= index < len(value) else None
     if type(value) is dict:
-        name = ""
-        for count, step in enumerate(steps, 1):
-            name = f"{name}.{step}" if count > 1 else str(step)
+        for count, name in enumerate(_dotted(steps), 1):
             if name in value and (found := _find(value[name], steps[count:])) is not None:
                 return found
     return None

@@ -1,6 +1,7 @@
 """The rules that tell a new reading from one that was already counted."""
 
 from collections import deque
+from operator import sub
 from typing import Any
 
 from streambayes.errors import Rejected, brief
@@ -69,14 +70,17 @@ class Repeats:
 
     def increase(self, key: str, totals: list[float], time: float) -> list[float] | None:
         """What running totals gained since the last reading; None for a first or stale one."""
-        if min(totals) < 0:
-            raise Rejected(f"a counter cannot be negative, and this one reads {min(totals):g}")
         entry = (TOTAL, key, self._detail)
         last = self._memory.get(entry)
+        if last is not None and len(totals) == 1 == len(last[0]) and totals >= last[0]:
+            self._memory.put(entry, (totals, time))  # the usual case, at half the cost
+            return [totals[0] - last[0][0]]
+        if min(totals) < 0:
+            raise Rejected(f"a counter cannot be negative, and this one reads {min(totals):g}")
         gains = None
         if last is not None and len(last[0]) == len(totals):
             before, then = last
-            gains = [total - old for total, old in zip(totals, before, strict=True)]
+            gains = list(map(sub, totals, before))
             if min(gains) < 0:
                 overtaken = then is not None and then - _DAY < time < then
                 was_reset = any(

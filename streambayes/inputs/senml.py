@@ -6,7 +6,7 @@ from streambayes.errors import Rejected, brief
 from streambayes.values import NUMBER
 
 _RELATIVE_BELOW = 2**28  # smaller times count from now
-_VERSIONS = (*range(11), 26)  # 26 only adds units (RFC 9100)
+_VERSIONS = (10, 26, *range(10))  # 26 only adds units (RFC 9100)
 _BASE_FIELDS = frozenset({"bn", "bt", "bu", "bv", "bs", "bver"})
 _OTHER_VALUES = frozenset({"vb", "vs", "vd"})
 _READING_FIELDS = _OTHER_VALUES | {"n", "v", "s"}
@@ -25,15 +25,17 @@ def readings(pack: Any, arrival: float) -> list[dict[str, Any] | Rejected | None
     """Each record resolved to `name`, `value`, `sum`, `unit` and `time`."""
     if pack is None:
         return [None]
-    if type(pack) is not list or any(type(record) is not dict for record in pack):
-        raise Rejected(f"{brief(pack)} is not a SenML pack, which is an array of objects")
+    if type(pack) is not list:
+        raise _not_a_pack(pack)
     base: dict[str, Any] = {}
     resolved: list[dict[str, Any] | Rejected | None] = []
     for record in pack:
+        if type(record) is not dict:
+            raise _not_a_pack(pack)
         for field in record:
             if field in _BASE_FIELDS:
                 base[field] = record[field]
-            elif field.endswith("_"):
+            elif field not in _READING_FIELDS and field.endswith("_"):
                 raise Rejected(f"the SenML field {brief(field)} is mandatory and unknown")
         if not _READING_FIELDS.isdisjoint(record):  # or else it only sets base fields
             try:
@@ -43,6 +45,10 @@ def readings(pack: Any, arrival: float) -> list[dict[str, Any] | Rejected | None
     if base.get("bver", 10) not in _VERSIONS:
         raise Rejected(f"SenML version {brief(base['bver'])} is unknown")
     return resolved or [None]
+
+
+def _not_a_pack(pack: Any) -> Rejected:
+    return Rejected(f"{brief(pack)} is not a SenML pack, which is an array of objects")
 
 
 def _resolve(record: dict[str, Any], base: dict[str, Any], arrival: float) -> dict[str, Any]:

@@ -1,12 +1,13 @@
 """Sparkplug B: protobuf metrics, whose aliases are explained only by birth messages."""
 
+from functools import lru_cache
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from streambayes.errors import Rejected
-from streambayes.inputs.memory import ALIASES, Memory
+from streambayes.inputs.memory import ALIASES, Entry, Memory
 from streambayes.inputs.payloads import check_size
 from streambayes.inputs.topics import TopicPattern
 from streambayes.message import Message
@@ -64,7 +65,7 @@ class Sparkplug:
 
     def readings(self, message: Message) -> list[dict[str, Any] | Rejected]:
         """A data message's metrics. A birth only teaches aliases: its values are not news."""
-        _, group, kind, source = [*message.topic.split("/", 3), "", "", ""][:4]
+        kind, entry = _kind_and_source(message.topic)
         if kind not in ("NBIRTH", "DBIRTH", "NDATA", "DDATA"):
             return []
         if not isinstance(message.payload, bytes):
@@ -74,31 +75,37 @@ class Sparkplug:
             payload = Payload.FromString(message.payload)
         except (DecodeError, UnicodeDecodeError):
             raise Rejected("the payload is not Sparkplug B protobuf") from None
-        entry = (ALIASES, "", f"{group}/{source}")
         if kind.endswith("BIRTH"):
             named = [metric for metric in payload.metrics if isinstance(metric.name, str)]
             by_name = {f"name:{m.name}": (m.name, m.datatype) for m in named}
             self._memory.put(entry, by_name | {_handle(m): (m.name, m.datatype) for m in named})
             return []
         born = self._memory.get(entry) or {}
-        return [_reading(metric, born, payload.timestamp) for metric in payload.metrics]
+        # A slice, since iterating over protobuf's own container ends in a slow IndexError.
+        return [_reading(metric, born, payload.timestamp) for metric in payload.metrics[:]]
+
+
+@lru_cache(65_536)
+def _kind_and_source(topic: str) -> tuple[str, Entry]:
+    _, group, kind, source = [*topic.split("/", 3), "", "", ""][:4]
+    return kind, (ALIASES, "", f"{group}/{source}")
 
 
 def _handle(metric: Any) -> str:
-    return str(metric.alias) if metric.HasField("alias") else f"name:{metric.name}"
+    alias = metric.alias
+    return str(alias) if alias or metric.HasField("alias") else f"name:{metric.name}"
 
 
 def _reading(metric: Any, born: dict[str, Any], sent: int) -> dict[str, Any] | Rejected:
-    if metric.name:
-        name, datatype = metric.name, born.get(f"name:{metric.name}", ("", 0))[1]
-    elif _handle(metric) in born:
-        name, datatype = born[_handle(metric)]
+    if name := metric.name:
+        _, datatype = born.get(f"name:{name}", (name, 0))
+    elif declared := born.get(_handle(metric)):
+        name, datatype = declared
     else:
         return Rejected(f"alias {metric.alias} has no name yet: it needs the device's next birth")
     field = metric.WhichOneof("value")
     value = None if field is None or metric.is_null else getattr(metric, field)
-    bits = _SIGNED_BITS.get(metric.datatype or datatype or 0)
-    if bits and type(value) is int:
+    if type(value) is int and (bits := _SIGNED_BITS.get(metric.datatype or datatype)):
         value = (value + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
     milliseconds = metric.timestamp or sent
     return {"name": name, "value": value, "time": milliseconds / 1000 if milliseconds else None}

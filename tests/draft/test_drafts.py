@@ -263,3 +263,25 @@ def test_a_huge_capture_leaves_a_small_sample_with_the_quiet_topics(monkeypatch)
 def test_the_sample_reaches_the_end_of_a_long_topic(drafted):
     sent = [message({"mote": n // 5000, "level": n * 7 % 11 / 2}, at=n) for n in range(20_000)]
     assert outline(drafted(sent)) == {("t", "level", "normal", "key", 4)}
+
+
+def test_one_message_from_each_device_is_enough(drafted):
+    tower = {"model": "Tower", "id": 7, "temperature_C": 6.5, "battery_ok": 1}
+    engine = drafted([message(tower, "radio/events"), message("90210", "plug/energy")])
+    assert outline(engine) == {
+        ("radio/events", "temperature_C", "normal", "key", 1),
+        ("radio/events", "battery_ok", "bernoulli", "key", 1),
+        ("plug/energy", None, "normal", "counter", 1),
+    }
+
+
+def test_levels_for_a_state_or_a_message_id_are_pooled(drafted):
+    rng, sent = random.Random(4), []
+    for n in range(600):
+        truck, state = f"t{n % 6}", ["moving", "idle"][n // 90 % 2]
+        sent.append(message({"id": truck, "speed": rng.random()}, f"truck/{truck}/{state}", n))
+        sent.append(message(rng.random(), f"well/w{n % 4}/{int(NOON) + n}", n))
+    assert outline(drafted(sent)) == {
+        ("truck/{device}/+", "speed", "normal", "", 6),
+        ("well/{device}/+", None, "normal", "", 4),
+    }

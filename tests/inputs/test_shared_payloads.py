@@ -1,4 +1,4 @@
-"""Each line of the shared payloads, with its right result. They all arrive at noon UTC plus 10 min."""
+"""Each line of the shared payloads, with its right result. All arrive at 12:10 UTC."""
 
 import json
 
@@ -46,7 +46,8 @@ CASES = [
     ((16,), {"topic": f"{RELAY}/power"}, [(PLUG, 41.27, NOW)], {}),
     ((message("90150", f"shellies/{PLUG}/relay/0/energy"), 17),
      {"topic": f"{RELAY}/energy", "counter": True}, [(PLUG, 60, NOW)], {"missing": 1}),
-    ((18,), {"topic": "{device}/events/rpc", "value": "params.switch:0.apower", "time": "params.ts"},
+    ((18,), {"topic": "{device}/events/rpc", "value": "params.switch:0.apower",
+             "time": "params.ts"},
      [(PLUS, 41.3, 0.25)], {}),
     ((19,), TRUTH | {"topic": "{device}/status/switch:{n}", "value": "output"},
      [(f"{PLUS}/0", True, NOW)], {}),
@@ -89,7 +90,8 @@ CASES = [
      [("20", 812, NOW)], {"missing": 2}),
     ((47,), {"topic": "lab/senml", "format": "senml", "where": {"name": "urn:dev:x:1:temp"}},
      [("", 20.1, -10), ("", 20.2, -5)], {"filtered": 1}),
-    ((47,), TRUTH | {"topic": "lab/senml", "format": "senml", "where": {"name": "urn:dev:x:1:door"}},
+    ((47,), TRUTH | {"topic": "lab/senml", "format": "senml",
+                     "where": {"name": "urn:dev:x:1:door"}},
      [("", True, 0)], {"filtered": 2}),
     ((48, message(sp.birth(("Flow", 7, sp.FLOAT)), "spBv1.0/plant/DBIRTH/edge1/pump1"), 48),
      {"topic": "spBv1.0/+/DDATA/+/{device}", "format": "sparkplug"},

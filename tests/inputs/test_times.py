@@ -75,8 +75,8 @@ def test_the_repeated_hour(minutes, clocks, timed):
 
 
 def test_an_absent_time_does_not_lose_the_repeated_hour():
-    clocks = ["01:40", "02:00", "02:20", "02:40", "02:00", None, "02:40"]
-    assert steps_through_the_repeated_hour(clocks, 20, timed=False) == [0, 1, 2, 3, 4, 6]
+    clocks = ["01:50", *(f"02:{tens}0" for tens in range(6)), "02:00", None, "02:20"]
+    assert steps_through_the_repeated_hour(clocks, 10, timed=False) == [*range(8), 9]
 
 
 def weight(*events):
