@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from streambayes.cli import capturing, checking, live, offline, state
+from streambayes.cli import capturing, checking, drafting, live, offline, state
 from streambayes.errors import StreambayesError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ app.command()(offline.simulate)
 app.command()(capturing.record)
 app.command()(capturing.play)
 app.command()(checking.check)
+app.command()(drafting.init)
 app.command()(state.show)
 app.command()(state.reset)
 app.command()(state.export)
