@@ -40,6 +40,8 @@ class Roles:
     retain: str | None
     value: str | None
     """What an input with no `value` path reads."""
+    aliases: dict[str, str]
+    """Columns by the config's spelling, where that differs only in case."""
     is_history: bool
     is_influx: bool
 
@@ -90,9 +92,15 @@ def assign_roles(first_row: dict[str, Any], options: LogOptions) -> Roles:
         payload=by_simple_name.get("payload") if own_topic else None,
         retain=by_simple_name.get("retain") or by_simple_name.get("retained"),
         value=data[0] if len(data) == 1 else None,
+        aliases=_aliases(options.config_paths, names),
         is_history=is_history,
         is_influx=is_influx,
     )
+
+
+def _aliases(paths: Sequence[str], names: list[str]) -> dict[str, str]:
+    alike = {path: [name for name in names if name.casefold() == path.casefold()] for path in paths}
+    return {path: found[0] for path, found in alike.items() if len(found) == 1 and found != [path]}
 
 
 def _topic_advice(config_topics: Sequence[str]) -> str:

@@ -32,6 +32,8 @@ class LogOptions:
     """Not a flag: the config's only topic, for a table that has no other."""
     config_topics: tuple[str, ...] = ()
     """Not a flag: what the config reads, to suggest for a table that has no topic."""
+    config_paths: tuple[str, ...] = ()
+    """Not a flag: the fields that the config reads, which find their columns in any case."""
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):

@@ -135,6 +135,7 @@ class Table:
                 columns[name] = respell_numbers(
                     columns[name], block.lines, self._mark, self._delimiter
                 )
+        columns |= {alias: columns[name] for alias, name in self.roles.aliases.items()}
         if self.roles.value:
             columns[""] = columns[self.roles.value]
         # Filling copies a column at a time is twice as fast as dict(zip()) for each row.

@@ -22,7 +22,7 @@ from tests.support.places import ROOT, SHARED, needs_shared
 def test_every_log_option_has_a_flag():
     flags = {field.name for field in dataclasses.fields(Reading)}
     options = {field.name for field in dataclasses.fields(LogOptions)}
-    assert options - flags == {"zone", "default_topic", "config_topics"}
+    assert options - flags == {"zone", "default_topic", "config_topics", "config_paths"}
 
 
 @pytest.mark.parametrize(
@@ -66,6 +66,12 @@ def test_a_table_with_no_topic_is_told_the_configs(run):
     assert "(rooms/{room}): give --topic, such as --topic 'rooms/a'" in error
     write(Path("c.yaml"), "beliefs: {a: {input: x, model: normal}, b: {input: y, model: normal}}")
     assert "(x, y): give --topic" in run("replay", "c.yaml", "t.csv", status=1).stderr
+
+
+def test_a_path_finds_its_column_in_any_case(run):
+    write(Path("c.yaml"), "beliefs: {b: {input: {topic: x, key: id, value: temp}, model: normal}}")
+    [record] = run("replay", "c.yaml", write(Path("t.csv"), "ID,Temp\na,5\n")).records
+    assert (record["key"], record["mean"]) == ("a", 5)
 
 
 def test_bad_lines_are_reported_by_number(run):
