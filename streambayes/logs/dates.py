@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from operator import add
 
 from streambayes.errors import LogError, Rejected, brief
+from streambayes.logs.stamps import DIGITS_TO_ZERO
 from streambayes.times import parse_time
 
 _DATE_FORMATS = (
@@ -21,6 +22,7 @@ _CLOCK = re.compile(r"(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?)\s*(?:([AP])M)?\s*(.*)
 _ISO_CLOCKS = re.compile(r"(?:(?: \d\d:\d\d(?::\d\d(?:\.\d++)?)?)?\n)*+")
 _SERIAL_DAY = re.compile(r"[3-5]\d{4}(?:[.,]\d+)?")
 """A spreadsheet's count of days, from 1982 to 2064."""
+_FEW_DAYS = 8
 
 Respell = Callable[[Sequence[str]], list[str]]
 
@@ -96,11 +98,33 @@ def _each(respell: Callable[[str], str], texts: Sequence[str]) -> list[str]:
 def _respell_column(date_format: str, texts: Sequence[str]) -> list[str]:
     """Dates repeat and times of day are mostly ISO already, so little is done for each row."""
     width = len(_split(texts[0])[0])
+    if (alike := _respell_alike(date_format, texts, width)) is not None:
+        return alike
     dates, clocks = [text[:width] for text in texts], [text[width:] for text in texts]
     iso = {date: _iso_date(date_format, date) or "" for date in set(dates)}
     if all(iso.values()) and _ISO_CLOCKS.fullmatch("\n".join(clocks) + "\n"):
         return list(map(add, map(iso.__getitem__, dates), clocks))
     return [_respell(date_format, text) for text in texts]
+
+
+def _respell_alike(date_format: str, texts: Sequence[str], width: int) -> list[str] | None:
+    """Times of one shape on a few days, as in a dense log, need only their dates replaced."""
+    text = "\n" + "\n".join(texts)
+    shapes = text.encode().translate(DIGITS_TO_ZERO)
+    shape = shapes[: len(shapes) // len(texts)]
+    if shapes != shape * len(texts) or not _ISO_CLOCKS.fullmatch(texts[0][width:] + "\n"):
+        return None
+    pieces, start, stride = [], 0, len(texts[0]) + 1
+    while start < len(text) and len(pieces) < _FEW_DAYS:
+        date = text[start : start + 1 + width]
+        stop = text.rfind(date) + stride
+        iso, piece = _iso_date(date_format, date[1:]), text[start:stop]
+        if iso is None or piece.count(date) * stride != len(piece):
+            return None
+        pieces.append(piece.replace(date, "\n" + iso))
+        start = stop
+    respelled = "".join(pieces).split("\n")[1:]
+    return respelled if len(respelled) == len(texts) else None
 
 
 def _respell_serial(text: str) -> str:

@@ -16,7 +16,7 @@ from streambayes.times import parse_time
 Times = NDArray[np.float64]
 
 _ZONE = re.compile(r"(?:Z?[+-]\d\d:?\d\d|Z| UTC)$")
-_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
+DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 _ISO_SHAPE = re.compile(rb"0000-00-00(?:[T ]00:00(?::00(?:\.0{1,9})?)?)?")
 _WEEK = 7 * 86_400
 _HOUR = 3_600
@@ -68,7 +68,7 @@ class StampReader:
                 raise ValueError("the zones differ")
             text = bare
         # NumPy also takes "now", "2026" and the like, so it sees only what has the right shape.
-        shapes = text.translate(_DIGITS_TO_ZERO)
+        shapes = text.translate(DIGITS_TO_ZERO)
         width = shapes.index(b"\n")
         local: Any
         if shapes == shapes[: width + 1] * len(stamps):
