@@ -56,7 +56,7 @@ def problem_at(reason: str, *path: str | int) -> PydanticCustomError:
 def suggest(word: str, choices: Iterable[str]) -> str:
     """Say what would be right in place of `word`."""
     options = list(choices)
-    close = difflib.get_close_matches(word, options, n=1)
+    close = difflib.get_close_matches(word.lower(), options, n=1)
     guess = f"did you mean {close[0]!r}? " if close else ""
     return f"{guess}expected one of: {', '.join(options)}"
 

@@ -52,13 +52,19 @@ def _about_belief(belief: BeliefSettings) -> Iterator[Advice]:
                 f"the bound is outside what is possible, so this is always {answer:g}",
             )
     for name, source in belief.all_inputs().items():
+        place = ("inputs", name) if name else ("input",)
+        unread = belief.model.counts_messages and not (
+            source.value_paths() or source.is_converted()
+        )
+        if unread and source.changes_only:
+            yield (*place, "changes_only"), "no value is read, so only the first message will count"
         for field, warning in _about_input(source, belief.model.value_kind()):
-            yield ("inputs", name, field) if name else ("input", field), warning
+            yield (*place, field), warning
 
 
 def _about_input(source: Input, kind: ValueKind) -> Iterator[tuple[str, str]]:
     pooled = source.pattern.pools and not source.key_paths()
-    if source.pattern.pools and source.format != "sparkplug":
+    if source.pattern.pools and not source.key and source.format != "sparkplug":
         yield (
             "topic",
             "+ and # pool the topics that they match; {name} would keep them apart",

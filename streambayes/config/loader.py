@@ -145,6 +145,8 @@ class ConfigFile:
         reason = str(error.problem or error.context).split(" with value ")[0]
         if re.search("password|token", line) and "duplicate" not in reason:
             reason = "cannot read this line; put the secret in quotes"
+        elif any("\xa0" in near for near in self._text.split("\n")[: mark.line + 1][-2:]):
+            reason += "; this line or the one before holds a no-break space, so retype its spaces"
         elif "\t" in line:
             reason += "; indent with spaces, not tabs"
         elif re.search(r"[^\s\"']\{|\}[^\s,}\"']|\{\w+#?\}|\[\d+\]", line):

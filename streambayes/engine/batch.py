@@ -14,6 +14,7 @@ from streambayes.models.kernel import Floats
 from streambayes.models.sequence import STATE
 
 BELIEF_OUTCOMES = ("applied", "missing", "duplicate", "rejected", "filtered")
+APPLIED, MISSING, DUPLICATE, REJECTED, FILTERED = BELIEF_OUTCOMES
 OUTCOMES = (*BELIEF_OUTCOMES, "retained", "unmatched", "dropped")
 
 

@@ -3,33 +3,33 @@
 import math
 from dataclasses import dataclass, field
 from datetime import tzinfo
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from streambayes.engine.batch import Batch, Rejection, Tally, Update
+from streambayes.engine.batch import (
+    APPLIED,
+    DUPLICATE,
+    FILTERED,
+    MISSING,
+    REJECTED,
+    Batch,
+    Rejection,
+    Tally,
+    Update,
+)
 from streambayes.engine.fleet import REFUSALS, Fleet
 from streambayes.engine.settings import BeliefSettings
+from streambayes.engine.source import Source
 from streambayes.errors import Rejected
-from streambayes.inputs.conversion import Conversion
 from streambayes.inputs.keys import check_size
 from streambayes.inputs.memory import SEEN, Entry, Memory
-from streambayes.inputs.reader import Reader
-from streambayes.inputs.repeats import Repeats, SeenIds
+from streambayes.inputs.repeats import SeenIds
 from streambayes.message import Message
 from streambayes.models.kernel import Floats
 from streambayes.models.sequence import N
 
-APPLIED, MISSING, DUPLICATE, FILTERED = "applied", "missing", "duplicate", "filtered"
-
-
-class Source(NamedTuple):
-    """One input, ready to read."""
-
-    reader: Reader
-    conversion: Conversion
-    repeats: Repeats
-    remembers: bool
+Outcomes = list[str | Rejected]
 
 
 @dataclass
@@ -56,18 +56,13 @@ class Feed:
         """Time before this does not make a key idle: nobody was listening."""
         self.present = math.nan
         """The ceiling for event times in a log that has no arrival times."""
-        self._kind = settings.model.value_kind()
-        self._parse = self._kind.parse
         self._idle, self._max_keys = settings.expire_idle, settings.key_limit()
-        self.sources: list[Source] = []
-        for input_name, source in settings.all_inputs().items():
-            reader = Reader(source, settings.model.feature_paths(), zone, self.memory)
-            repeats = Repeats(input_name, source, self.memory)
-            remembers = bool(repeats.compares or source.counter or source.id)
-            self.sources.append(Source(reader, Conversion(source, self._kind), repeats, remembers))
+        self.sources = [
+            Source(input_name, source, settings.model, zone, self.memory)
+            for input_name, source in settings.all_inputs().items()
+        ]
         self._id_window = max(source.id_window for source in settings.all_inputs().values())
         self._ids = SeenIds(self.memory, self._id_window)
-        self._last_stamp = math.nan
         self._events: list[tuple[int, str, int, Any, float, float]] = []
         self._new_keys: list[str] = []
         self._changed: set[str] | None = set() if tracks_changes else None
@@ -81,41 +76,41 @@ class Feed:
         self, matches: list[tuple[Source, str]], message: Message, index: int, batch: Batch
     ) -> None:
         """Take in one message. Of several inputs, the first that finds an observation counts."""
-        outcomes: list[str | Rejected] = []
-        for source, topic_key in matches:
-            reader = source.reader
+        outcomes: Outcomes | None = None
+        for source, key in matches:
+            found: Outcomes
             try:
-                if reader.split is None:
-                    item = reader.decode(message.payload)
-                    outcome = self._take(source, item, topic_key, message.arrival, index, batch)
+                if source.reader.split is None:
+                    item = source.reader.decode(message.payload)
+                    outcome = self._take(source, item, key, message.arrival, index, batch)
                     if outcome is APPLIED:
                         return
-                    found: list[str | Rejected] = [outcome]
+                    found = [outcome]
                 else:
-                    found = self._take_each(source, message, topic_key, index, batch)
+                    items = source.reader.split(message)
+                    found = self._take_each(source, items, key, message.arrival, index, batch)
             except Rejected as error:
                 found = [error]
             if APPLIED in found or DUPLICATE in found:
                 outcomes = found
                 break
-            if not outcomes or any(isinstance(each, Rejected) for each in found):
+            if outcomes is None or any(isinstance(each, Rejected) for each in found):
                 outcomes = found
-        for each in outcomes:
+        for each in outcomes or ():
             if isinstance(each, Rejected):
                 self._reject(str(each), index, batch)
             elif each is not APPLIED:
                 self.tally[each] += 1
 
     def _take_each(
-        self, source: Source, message: Message, topic_key: str, index: int, batch: Batch
-    ) -> list[str | Rejected]:
-        assert source.reader.split is not None
-        outcomes: list[str | Rejected] = []
-        for item in source.reader.split(message):
+        self, source: Source, items: Any, key: str, arrival: float, index: int, batch: Batch
+    ) -> Outcomes:
+        outcomes: Outcomes = []
+        for item in items:
             try:
                 if type(item) is Rejected:
                     raise item
-                outcomes.append(self._take(source, item, topic_key, message.arrival, index, batch))
+                outcomes.append(self._take(source, item, key, arrival, index, batch))
             except Rejected as error:  # one bad reading does not spoil its neighbours
                 outcomes.append(error)
         return outcomes or [FILTERED]
@@ -124,7 +119,7 @@ class Feed:
         self, source: Source, item: Any, key: Any, arrival: float, index: int, batch: Batch
     ) -> str:
         """Queue one item's event, or say why it has none."""
-        reader, conversion, _, remembers = source
+        reader = source.reader
         if item is None:
             return MISSING
         if reader.where and not reader.wanted(item):
@@ -133,56 +128,21 @@ class Feed:
             return MISSING
         if self._idle is not None and key in self.fleet.rows:
             self._note_activity(key, arrival, batch)
-
-        reading = item if reader.value is None else reader.value(item)
-        if conversion.measures:
-            reading = conversion.measure(reading)
-        if counts := remembers and reader.settings.counter:
-            value = None if reading is None or (type(reading) is list and None in reading) else 0.0
-        else:
-            value = self._value(source, reading, item)
-        if value is None:
+        if (value := source.value(item)) is None:
             return MISSING
-
         stamp = arrival
         if reader.time is not None:
-            near = arrival if arrival == arrival else self._last_stamp
-            self._last_stamp = stamp = reader.stamp(reader.time(item), near)
+            stamp = source.stamp(reader.time(item), arrival)
             if arrival != arrival:
                 arrival = self.present
-
-        row = self.fleet.rows.get(key)
-        if row is None:
-            row = self._admit(key, arrival, remembers)
-        if remembers:
-            time = stamp if stamp == stamp else arrival
-            if reader.id is not None and self._ids.is_repeat(key, reader.id(item), arrival):
-                return DUPLICATE
-            repeats = source.repeats
-            if repeats.compares and repeats.is_repeat(
-                key, reading if counts else self._shown(value), time
-            ):
-                return DUPLICATE
-            if counts:
-                had_total, several = repeats.has_total(key), type(reading) is list
-                gains = repeats.increase(key, reading if several else [reading], time)
-                if gains is None:
-                    return DUPLICATE if had_total else MISSING
-                if (value := self._value(source, gains if several else gains[0], item)) is None:
-                    return MISSING
+        if (row := self.fleet.rows.get(key)) is None:
+            row = self._admit(key, arrival, source.remembers)
+        if source.remembers:
+            value = source.news(self._ids, key, item, value, stamp, arrival)
+            if type(value) is str:
+                return value
         self._events.append((index, key, row, value, stamp, arrival))
         return APPLIED
-
-    def _value(self, source: Source, reading: Any, item: Any) -> Any:
-        if source.conversion.decides:
-            reading = source.conversion.decide(reading)
-        if source.reader.features:
-            reading = [reading, *(get(item) for get in source.reader.features)]
-        return self._parse(reading)
-
-    def _shown(self, value: Any) -> Any:
-        """A label by name and not by position, which an edited config may change."""
-        return self._kind.show(value if type(value) is tuple else (value,))
 
     def _admit(self, key: str, arrival: float, remembers: bool) -> int:
         check_size(key)
@@ -197,7 +157,7 @@ class Feed:
         return self.fleet.add(key)
 
     def _reject(self, reason: str, index: int, batch: Batch) -> None:
-        self.tally["rejected"] += 1
+        self.tally[REJECTED] += 1
         batch.rejections.append(Rejection(index, self.name, reason))
 
     def flush(self, batch: Batch) -> None:

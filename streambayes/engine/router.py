@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from streambayes.engine.feed import Feed, Source
+from streambayes.engine.feed import Feed
+from streambayes.engine.source import Source
 from streambayes.inputs.topics import cover
 
 _CACHED_CHARACTERS = 16_000_000  # of topics, counting a fixed overhead for each

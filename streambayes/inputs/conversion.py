@@ -23,7 +23,6 @@ class Conversion:
     """`measure` comes before a counter's increase is taken, and `decide` after."""
 
     def __init__(self, settings: Input, kind: ValueKind) -> None:
-        self._settings = settings
         # Case is ignored, unless a word is spelled just as it was sent.
         self._map = {plain(word): value for word, value in settings.map.items()} | settings.map
         self._numeric = settings.is_numeric()
@@ -35,9 +34,7 @@ class Conversion:
         self._threshold = settings.has_threshold()
         self._whole = not self._threshold and (kind == COUNT or type(kind) in (Trials, LabelCounts))
         self._default, self._contains = settings.default, settings.contains
-        self.measures = bool(
-            self._map or self._numeric or self._contains or self._default is not None
-        )
+        self.measures = settings.is_converted()
         self.decides = self._threshold or (self._whole and self._numeric)
 
     def measure(self, raw: Any) -> Any:

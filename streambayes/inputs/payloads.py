@@ -48,6 +48,14 @@ def decode_bare(payload: bytes | dict[str, Any]) -> Any:
     return decode_json(payload) if text.startswith(("{", "[", '"')) else text
 
 
+def decode_presence(payload: bytes | dict[str, Any]) -> Any:
+    """For a message that is itself the event: None only for a word such as `unavailable`."""
+    if not isinstance(payload, bytes) or not payload.strip():
+        return True
+    check_size(payload)
+    return None if is_missing(payload[:64].decode(errors="replace")) else True
+
+
 def _text(payload: bytes) -> str:
     check_size(payload)
     try:

@@ -12,7 +12,7 @@ from streambayes.inputs import senml
 from streambayes.inputs.keys import encode_part
 from streambayes.inputs.memory import Memory
 from streambayes.inputs.paths import Getter, JsonPath
-from streambayes.inputs.payloads import decode_bare, decode_json
+from streambayes.inputs.payloads import decode_bare, decode_json, decode_presence
 from streambayes.inputs.settings import Input, Scalar
 from streambayes.inputs.topics import TopicPattern
 from streambayes.message import Message
@@ -41,7 +41,12 @@ class Reader:
     """One input's paths, compiled. An item is a payload, or one of its readings under `each`."""
 
     def __init__(
-        self, settings: Input, features: Sequence[str], zone: tzinfo | None, memory: Memory
+        self,
+        settings: Input,
+        features: Sequence[str],
+        zone: tzinfo | None,
+        memory: Memory,
+        counts_messages: bool = False,
     ) -> None:
         self.settings = settings
         self._zone = zone
@@ -62,6 +67,9 @@ class Reader:
         self.decode = decode_bare if is_bare else decode_json
         if structured and not values:
             self.value = _main_column
+        if counts_messages and not (values or settings.is_converted()):
+            self.value = lambda item: 1
+            self.decode = decode_presence if is_bare and settings.each is None else decode_json
 
         self.side_topics: list[TopicPattern] = []
         """Topics that carry no readings but are needed to understand them."""

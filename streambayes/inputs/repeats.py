@@ -52,7 +52,8 @@ class Repeats:
         self._always, self._window = settings.changes_only, settings.repeat_window or 0.0
         self.compares = self._always or bool(self._window)
         # Named by what was read, so that an edited config never subtracts one field from another.
-        self._detail = f"{name} {settings.value_paths()} {settings.scale} {settings.offset}"
+        read = (name, settings.topic, *settings.value_paths(), settings.scale, settings.offset)
+        self._detail = " ".join(map(str, read))
 
     def is_repeat(self, key: str, value: Any, time: float) -> bool:
         """Whether the value is the key's last one again. The window opens at the copy we kept."""

@@ -115,6 +115,10 @@ class Input(Settings):
     def has_threshold(self) -> bool:
         return self.above is not None or self.below is not None
 
+    def is_converted(self) -> bool:
+        """Whether a reading is changed on its way to the model."""
+        return bool(self.map or self.contains or self.default is not None or self.is_numeric())
+
     def is_numeric(self) -> bool:
         """Whether a reading must be a number before it becomes the model's value."""
         converted = (self.scale, self.offset, self.valid) != (1, 0, None)

@@ -17,6 +17,8 @@ import numpy as np
 from numba.extending import overload, register_jitable
 from numpy.typing import NDArray
 
+from streambayes import times
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -114,6 +116,7 @@ def _compile(function: Any, signature: tuple[Any, ...]) -> Any:
 
 
 def _kernel_sources() -> list[Path]:
-    own = set(Path(__file__).parent.rglob("*.py"))
+    # Numba freezes constants into the code, and kernels take one from `times`.
+    own = {*Path(__file__).parent.rglob("*.py"), Path(times.__file__)}
     plugged_in = {Path(inspect.getfile(function)) for function in _IMPLEMENTATIONS.values()}
     return sorted(own | {path for path in plugged_in if path.is_file()})

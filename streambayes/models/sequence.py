@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from streambayes.models.intrinsics import borrowed, pointer, singly
 from streambayes.models.kernel import Floats, Gap, Ints, advance, jitable, update
+from streambayes.times import UNSET_BEFORE
 
 HEADER = ("n", "time", "clock", "arrived", "surprise", "log_evidence")
 N, TIME, CLOCK, ARRIVED, SURPRISE, LOG_EVIDENCE, STATE = range(len(HEADER) + 1)
@@ -21,7 +22,6 @@ APPLIED, IMPOSSIBLE, OVERFLOWED = range(3)
 _NARROW = 32  # beyond this many slots, vector instructions repay their stall
 _LOG_2 = math.log(2)
 _YEAR = 365 * 86_400.0
-_UNSET_BEFORE = 978_307_200.0  # 2001: unset clocks start in 1970, 1980 or 2000
 
 
 class Pace(NamedTuple):
@@ -39,7 +39,7 @@ def tick(row: Floats, stamp: float, arrival: float, leeway: float) -> float:
     clock = row[CLOCK]
     waited = arrival - row[ARRIVED] if arrival > row[ARRIVED] else 0.0
     row[ARRIVED] = arrival
-    unset = stamp < _UNSET_BEFORE and stamp < arrival - _YEAR
+    unset = stamp < UNSET_BEFORE and stamp < arrival - _YEAR
     if math.isnan(stamp) or unset or stamp > arrival + leeway or stamp < clock - _YEAR:
         # Borrow the receiver's step, not its reading: the stream may be a backlog.
         row[TIME] = arrival

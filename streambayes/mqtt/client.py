@@ -46,6 +46,7 @@ class Client(paho.Client):
                 self.alert = alert
                 raise
             self._consumed, self.starved = 0, False
+            self._ping_t = 0.0  # the broker is alive, though its answer may wait behind a backlog
         start = self._consumed
         self._consumed += bufsize
         return self._buffer[start : self._consumed]

@@ -1,0 +1,83 @@
+"""One input of one belief: from an item of a payload to a value that is news."""
+
+import math
+from collections.abc import Callable
+from datetime import tzinfo
+from typing import Any
+
+from streambayes.engine.batch import DUPLICATE, MISSING
+from streambayes.inputs.conversion import Conversion
+from streambayes.inputs.memory import Memory
+from streambayes.inputs.reader import Reader
+from streambayes.inputs.repeats import Repeats, SeenIds
+from streambayes.inputs.settings import Input
+from streambayes.models.base import Model
+from streambayes.times import UNSET_BEFORE
+
+_DAY = 86_400.0
+
+
+class Source:
+    def __init__(
+        self, name: str, settings: Input, model: Model, zone: tzinfo | None, memory: Memory
+    ) -> None:
+        self._kind = model.value_kind()
+        self.reader = Reader(settings, model.feature_paths(), zone, memory, model.counts_messages)
+        self.repeats = Repeats(name, settings, memory)
+        self.remembers = bool(self.repeats.compares or settings.counter or settings.id)
+        self._conversion = conversion = Conversion(settings, self._kind)
+        self._counts = settings.counter
+        self._last_stamp = math.nan
+
+        self.value: Callable[[Any], Any] = self._value
+        """An item's parsed value, or a counter's totals; None if it is missing."""
+        if not (conversion.measures or self.reader.features):
+            parse, get = self._kind.parse, self.reader.value
+            self.value = parse if get is None else lambda item: parse(get(item))
+
+    def _value(self, item: Any) -> Any:
+        get = self.reader.value
+        reading = self._conversion.measure(item if get is None else get(item))
+        if self._counts:
+            return None if type(reading) is list and None in reading else reading
+        return self._parse(reading, item)
+
+    def _parse(self, reading: Any, item: Any) -> Any:
+        if self._conversion.decides:
+            reading = self._conversion.decide(reading)
+        if self.reader.features:
+            reading = [reading, *(get(item) for get in self.reader.features)]
+        return self._kind.parse(reading)
+
+    def stamp(self, raw: Any, arrival: float) -> float:
+        """The event's own time, or NaN if the device gave none."""
+        stamp = self.reader.stamp(raw, arrival if arrival == arrival else self._last_stamp)
+        if stamp >= UNSET_BEFORE:
+            self._last_stamp = stamp
+        return stamp
+
+    def news(
+        self, ids: SeenIds, key: str, item: Any, value: Any, stamp: float, arrival: float
+    ) -> Any:
+        """The value to apply, or the outcome of a reading that has nothing new."""
+        if self.reader.id is not None and ids.is_repeat(key, self.reader.id(item), arrival):
+            return DUPLICATE
+        # A stuck, bad clock would hold a repeat window open for ever.
+        time = stamp if UNSET_BEFORE <= stamp <= arrival + _DAY else arrival
+        repeats = self.repeats
+        if repeats.compares and repeats.is_repeat(key, self._comparable(value), time):
+            return DUPLICATE
+        if not self._counts:
+            return value
+        had_total, several = repeats.has_total(key), type(value) is list
+        gains = repeats.increase(key, value if several else [value], time)
+        if gains is None:
+            return DUPLICATE if had_total else MISSING
+        value = self._parse(gains if several else gains[0], item)
+        return MISSING if value is None else value
+
+    def _comparable(self, value: Any) -> Any:
+        """A label by name and not by position, which an edited config may change."""
+        if self._counts:
+            return value
+        return self._kind.show(value if type(value) is tuple else (value,))
