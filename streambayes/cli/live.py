@@ -1,5 +1,6 @@
 """Commands that run the service."""
 
+import signal
 from typing import Annotated, Literal
 
 import typer
@@ -26,6 +27,8 @@ def run(
     log_level: Literal["info", "warning", "error"] = "info",
 ) -> None:
     """Run the service: observations in over MQTT, posteriors out."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is a service to reload
+
     import asyncio
 
     import structlog

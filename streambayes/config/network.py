@@ -1,6 +1,7 @@
 """Settings for what the service connects to and listens on."""
 
 import ipaddress
+import re
 from typing import Annotated, Any, Literal, NamedTuple, Self
 from urllib.parse import unquote, urlsplit
 
@@ -31,8 +32,8 @@ class Address(NamedTuple):
 
 def parse_address(text: object) -> Address:
     host, _, port = str(text).rpartition(":")
-    if not port.isdecimal() or int(port) > 65_535:
-        raise ValueError(f"{text!r} is not an address: write it like 127.0.0.1:8750")
+    if not port.isdecimal() or int(port) > 65_535 or re.search(r"[/@]|\.\.", host):
+        raise ValueError("not an address: write it as HOST:PORT, like 127.0.0.1:8750")
     return Address(host.strip("[]") or "127.0.0.1", int(port))
 
 
@@ -49,7 +50,7 @@ def _valid_url(url: SecretStr) -> SecretStr:
     scheme = _OTHER_SCHEMES.get(scheme.lower(), scheme.lower())
     try:
         parts = urlsplit(f"{scheme}://{rest}")
-        usable = scheme in _PORTS and parts.hostname and parts.port != 0
+        usable = scheme in _PORTS and (parts.hostname or "").encode("idna") and parts.port != 0
     except ValueError:
         usable = False
     if not usable or "@" in parts.path + parts.query + parts.fragment:

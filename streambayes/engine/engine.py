@@ -51,10 +51,8 @@ class Engine:
 
     def expire(self, name: str, now: float) -> list[str]:
         """Remove a belief's idle keys, and return them."""
-        removed = self.feeds[name].expire(now)
-        if removed:
-            self._changed.add(self.feeds[name])
-        return removed
+        self._changed.add(self.feeds[name])
+        return self.feeds[name].expire(now)
 
     def take_changes(self) -> dict[str, Changes]:
         """What has changed since the last call, by belief."""

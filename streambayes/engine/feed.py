@@ -19,6 +19,7 @@ from streambayes.engine.batch import (
     Update,
 )
 from streambayes.engine.fleet import REFUSALS, Fleet
+from streambayes.engine.idle import Idleness
 from streambayes.engine.settings import BeliefSettings
 from streambayes.engine.source import Source
 from streambayes.errors import Rejected
@@ -52,11 +53,12 @@ class Feed:
         self.fleet = Fleet(name, settings)
         self.memory = Memory(tracks_changes)
         self.tally = Tally()
-        self.awake_since = -math.inf
-        """Time before this does not make a key idle: nobody was listening."""
         self.present = math.nan
         """The ceiling for event times in a log that has no arrival times."""
-        self._idle, self._max_keys = settings.expire_idle, settings.key_limit()
+        self.idleness = (
+            Idleness(self.memory, settings.expire_idle) if settings.expire_idle else None
+        )
+        self._max_keys = settings.key_limit()
         self.sources = [
             Source(input_name, source, settings.model, zone, self.memory)
             for input_name, source in settings.all_inputs().items()
@@ -126,8 +128,8 @@ class Feed:
             return FILTERED
         if reader.key_parts and (key := reader.full_key(key, item)) is None:
             return MISSING
-        if self._idle is not None and key in self.fleet.rows:
-            self._note_activity(key, arrival, batch)
+        if self.idleness is not None and key in self.fleet.rows:
+            self._note_activity(self.idleness, key, arrival, batch)
         if (value := source.value(item)) is None:
             return MISSING
         stamp = arrival
@@ -136,24 +138,28 @@ class Feed:
             if arrival != arrival:
                 arrival = self.present
         if (row := self.fleet.rows.get(key)) is None:
-            row = self._admit(key, arrival, source.remembers)
+            self._check_room(key)
         if source.remembers:
             value = source.news(self._ids, key, item, value, stamp, arrival)
+            if row is None:  # the key now exists, if only to hold a counter's first total
+                row = self._admit(key, arrival)
+                self._mark_changed([key])
             if type(value) is str:
                 return value
+        elif row is None:
+            row = self._admit(key, arrival)
+            self._new_keys.append(key)
         self._events.append((index, key, row, value, stamp, arrival))
         return APPLIED
 
-    def _admit(self, key: str, arrival: float, remembers: bool) -> int:
+    def _check_room(self, key: str) -> None:
         check_size(key)
         if len(self.fleet.rows) >= self._max_keys:
             raise Rejected(f"a new key would exceed max_keys ({self._max_keys})")
-        if remembers:  # the key now exists, if only to hold a counter's first total
-            self._mark_changed([key])
-        else:
-            self._new_keys.append(key)
-        if self._idle is not None:
-            self.memory.put((SEEN, key, ""), arrival)
+
+    def _admit(self, key: str, arrival: float) -> int:
+        if self.idleness is not None:
+            self.idleness.note(key, arrival)
         return self.fleet.add(key)
 
     def _reject(self, reason: str, index: int, batch: Batch) -> None:
@@ -188,25 +194,21 @@ class Feed:
             self._mark_changed(keys)
             batch.updates.append(Update(self.fleet, indexes, keys, trace))
 
-    def _is_idle(self, key: str, now: float) -> bool:
-        seen: float = self.memory.get((SEEN, key, "")) or self.awake_since
-        return self._idle is not None and now - max(seen, self.awake_since) > self._idle
-
-    def _note_activity(self, key: str, arrival: float, batch: Batch) -> None:
+    def _note_activity(self, idleness: Idleness, key: str, arrival: float, batch: Batch) -> None:
         # Checked on arrival too, so that the result does not depend on when `expire` runs.
-        if self._is_idle(key, arrival):
+        if idleness.is_idle(key, arrival):
             self.flush(batch)
             if key in self.fleet.rows:
                 self.fleet.table[self.fleet.rows[key]] = self.fleet.empty_row
                 self._forget(key)
                 self._mark_changed([key])
-        self.memory.put((SEEN, key, ""), arrival)
+        idleness.note(key, arrival)
 
     def expire(self, now: float) -> list[str]:
         """Remove the keys that have been silent for `expire_idle`, and return them."""
-        if self._idle is None:
+        if self.idleness is None:
             return []
-        idle = [key for key in self.fleet.rows if self._is_idle(key, now)]
+        idle = [key for key in self.fleet.rows if self.idleness.is_idle(key, now)]
         for key in idle:
             self._forget(key)
             self.fleet.remove(key)

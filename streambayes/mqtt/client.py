@@ -21,6 +21,7 @@ Delivery = tuple[Message, int]
 """A message and its receipt: 0 at QoS 0, else the DUP flag, a checksum and the packet id."""
 
 _READ_BYTES = 1 << 16
+_KEPT_BYTES = 16 << 20  # far past every limit, so what is cut short is sure to be rejected
 
 
 class Client(paho.Client):
@@ -52,7 +53,7 @@ class Client(paho.Client):
         return self._buffer[start : self._consumed]
 
     def _handle_publish(self) -> MQTTErrorCode:
-        flags, packet = self._in_packet["command"], bytes(self._in_packet["packet"])
+        flags, packet = self._in_packet["command"], bytes(self._in_packet["packet"][:_KEPT_BYTES])
         try:
             start = 2 + (packet[0] << 8 | packet[1])
             topic = packet[2:start]

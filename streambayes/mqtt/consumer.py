@@ -20,6 +20,7 @@ log = structlog.get_logger()
 BATCH_MESSAGES, BATCH_BYTES = RECEIVE_WINDOW, 4 << 20
 QUEUE_MESSAGES, QUEUE_BYTES = 20_000, 32 << 20
 _FENCE_AFTER = 2000  # acks; a quieter stream is fenced by `tick`
+_KEPT_FILTERS = 1000
 _FENCE_FILTER = "streambayes/unused/fence"
 
 
@@ -29,7 +30,7 @@ class Session:
 
     client_id: str
     filters: list[str] = field(default_factory=list)
-    """Every filter that the broker may hold for us."""
+    """Every filter that we have used, latest last. Any broker that we left may still hold them."""
     gaps: int = 0
     """How often the broker had lost the session, and with it any messages that were waiting."""
 
@@ -68,6 +69,10 @@ class Consumer:
         self._answers_unsubscribe = True
         self._last_heard = time.monotonic()
 
+    @property
+    def connected(self) -> bool:
+        return self._connection is not None and not self._connection.closed.done()
+
     def subscribe(self, filters: list[str]) -> None:
         """Set the filters, in place of any earlier ones. They must not overlap."""
         if filters != self._filters:
@@ -79,7 +84,7 @@ class Consumer:
             # The journal can follow only one connection's sequence at a time.
             while self.inbox:
                 await asyncio.sleep(0.01)
-            connection = await self.dialer.connect()
+            connection = await self._connect()
             try:
                 self._adopt(connection)
                 await self._stay_subscribed(connection)
@@ -90,15 +95,23 @@ class Consumer:
                 connection.disconnect()
                 self._wake()
 
+    async def _connect(self) -> Connection:
+        connection = await self.dialer.connect()
+        if connection.session_present and not self.session.filters:
+            # We cannot ask what it is subscribed to, and an overlap would double every message.
+            connection.disconnect()
+            self._note_gap("the broker held a session from another store, which is now discarded")
+            (await Dialer(connection.endpoint, self.session.client_id).connect()).disconnect()
+            return await self.dialer.connect()
+        if not connection.session_present and self.session.filters and self.expects_session:
+            self._note_gap("the broker lost our session, and any messages it held for us")
+        return connection
+
+    def _note_gap(self, cause: str) -> None:
+        self.session.gaps += 1
+        log.warning(f"possible gap: {cause}", gaps=self.session.gaps)
+
     def _adopt(self, connection: Connection) -> None:
-        if not connection.session_present and self.session.filters:
-            self.session.filters = []
-            if self.expects_session:
-                self.session.gaps += 1
-                log.warning(
-                    "possible gap: the broker lost our session, and any messages it held for us",
-                    gaps=self.session.gaps,
-                )
         self.expects_session = True
         self.journal.reconnected(connection.session_present)
         self._connection, self._fence = connection, None
@@ -110,8 +123,9 @@ class Consumer:
         while True:
             self._filters_changed.clear()
             filters = self._filters
-            stale = sorted(set(self.session.filters) - set(filters))
-            self._remember(sorted({*stale, *filters}))
+            stale = [text for text in self.session.filters if text not in filters][-_KEPT_FILTERS:]
+            self.session.filters = [*stale, *filters]
+            self._save_session(self.session)
             # Old ones go first: while two filters overlapped, a message could come twice.
             for text in stale:
                 connection.unsubscribe(text)
@@ -120,7 +134,6 @@ class Consumer:
             self._answers_unsubscribe = probe.done()
             if not probe.done():
                 self._fence = None
-            self._remember(filters)
             log.info(
                 "subscribed",
                 broker=str(connection.endpoint),
@@ -139,11 +152,6 @@ class Consumer:
                 changed.cancel()
             if connection.closed.done():
                 raise ConnectionLost(connection.closed.result())
-
-    def _remember(self, filters: list[str]) -> None:
-        if filters != self.session.filters:
-            self.session.filters = filters
-            self._save_session(self.session)
 
     def _enqueue(self, deliveries: list[Delivery]) -> None:
         self._last_heard = time.monotonic()

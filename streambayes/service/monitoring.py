@@ -32,7 +32,7 @@ class Monitor(Collector):
         checks = {
             "not subscribed to the broker": not self._service.consumer.subscribed,
             "not connected to publish": not sender.connected,
-            "the broker refuses what we publish": sender.refusing,
+            "the broker refuses what we publish": self._service.publisher.retries.is_pending(),
         }
         return [problem for problem, found in checks.items() if found]
 

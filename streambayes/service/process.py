@@ -10,8 +10,8 @@ from pathlib import Path
 import structlog
 
 from streambayes.config import Config
-from streambayes.errors import StreambayesError
-from streambayes.mqtt.embedded import embedded_broker
+from streambayes.errors import ConfigError, StreambayesError
+from streambayes.mqtt.embedded import EmbeddedBroker
 from streambayes.service.monitoring import Monitor
 from streambayes.service.service import Service, prepared_engine
 from streambayes.store.database import Database
@@ -26,13 +26,26 @@ async def open_service(config: Config, config_path: Path | str) -> AsyncIterator
     async with contextlib.AsyncExitStack() as stack:
         database = stack.enter_context(Database(config.store, create=True, exclusive=True))
         service = Service(config, database, config_path)
-        if config.broker.url is None:
-            stack.enter_context(embedded_broker(*config.broker.listen))
-            log.info("started the embedded broker", url=f"mqtt://{config.broker.listen}")
         if config.http.listen is not None:
             await stack.enter_async_context(serve_http(config.http, Monitor(service)))
+        if config.broker.url is None:  # last, since nothing counts until we have subscribed
+            _check_topics_suit_embedded(service)
+            broker = stack.enter_context(EmbeddedBroker(*config.broker.listen))
+            log.info("started the embedded broker", url=f"mqtt://{config.broker.listen}")
+            watching = asyncio.create_task(broker.watch(lambda: service.consumer.connected))
+            watching.add_done_callback(service.end_if_failed)
+            stack.callback(watching.cancel)
         gc.freeze()  # what start-up made lives for good, so the collector need not walk it
         yield service
+
+
+def _check_topics_suit_embedded(service: Service) -> None:
+    for topic in (*service.engine.router.subscriptions(), service.config.output.prefix):
+        if not topic[0].isascii():
+            raise ConfigError(
+                f"the embedded broker fails on a topic that starts with {topic[0]!r}; start "
+                f"{topic!r} with an ASCII character, or use another broker such as Mosquitto"
+            )
 
 
 async def run_service(load: Callable[[], Config], config_path: Path) -> None:
@@ -47,6 +60,7 @@ async def run_service(load: Callable[[], Config], config_path: Path) -> None:
         stopper = asyncio.create_task(stop.wait())
         stopper.add_done_callback(lambda _: service.stop())
         reloader = asyncio.create_task(_reload_on(hangup, service, load))
+        reloader.add_done_callback(service.end_if_failed)
         try:
             await service.run()
         finally:
@@ -59,15 +73,12 @@ async def _reload_on(hangup: asyncio.Event, service: Service, load: Callable[[],
     while True:
         await hangup.wait()
         hangup.clear()
+        service.forget_refused_config()
         try:
             config = _reloadable(service.config, await asyncio.to_thread(load))
             service.reconfigure(config, await asyncio.to_thread(prepared_engine, config))
         except StreambayesError as error:
             log.error("the new config is refused, and the old one runs on", reason=str(error))
-            service.on_edit = hangup.set  # `reset` may be the user's answer to this
-        else:
-            log.info("reloaded the config", beliefs=len(config.beliefs))
-            service.on_edit = lambda: None
 
 
 def _reloadable(running: Config, new: Config) -> Config:

@@ -17,6 +17,7 @@ from streambayes.mqtt.connection import Will
 from streambayes.mqtt.dialer import Dialer
 from streambayes.mqtt.endpoint import Endpoint
 from streambayes.mqtt.sender import Outgoing, Sender
+from streambayes.service.retries import Retries
 from streambayes.service.throttle import Throttle
 from streambayes.store.delivery import Published
 
@@ -65,10 +66,11 @@ class Publisher:
         self.changed_beliefs: set[str] = set()
         will = Will(output.status_topic, b"offline", output.qos, output.retain)
         self.sender = Sender(Dialer(endpoint, client_id, will=will))
-        self.sender.on_connected = self._on_connected
+        self.sender.on_connected = self._publish_all_again
         self.sender.on_done = self._on_done
         self.sender.on_refused = self._on_refused
         self.sender.on_room = lambda: wake() if self.sender.unconfirmed() < _CHUNK else None
+        self.retries = Retries(unimportant=output.errors_topic)
         self._wake = wake
         self._status: bytes | None = None
         self._held: dict[str, dict[str, None]] = {}
@@ -202,19 +204,33 @@ class Publisher:
             [Outgoing(topic, payload, qos, retain, ticket) for topic, payload in messages]
         )
 
-    def _on_connected(self) -> None:
+    def _publish_all_again(self) -> None:
         # A crash may have cost us records, and the broker its retained ones.
         self._status = None
         for belief in self.fleets:
             self.catch_up(belief)
         self._wake()
 
-    def _on_done(self, ticket: int) -> None:
-        self.waiting[ticket] -= 1
-        if not self.waiting[ticket]:
-            del self.waiting[ticket]
-            self.confirmed.append(ticket)
+    def _on_done(self, message: Outgoing) -> None:
+        if message.is_retry:
+            self.retries.succeeded()
+        self._settle(message.ticket)
 
-    def _on_refused(self, topic: str, reason: str) -> None:
+    def _settle(self, ticket: int) -> None:
+        if ticket:
+            self.waiting[ticket] -= 1
+            if not self.waiting[ticket]:
+                del self.waiting[ticket]
+                self.confirmed.append(ticket)
+
+    def _on_refused(self, message: Outgoing, reason: str) -> None:
+        if not self.retries.keep(message):
+            self._settle(message.ticket)
         if self._error_log.allows():
-            log.error("the broker refused to publish", topic=topic, reason=reason)
+            log.error("the broker refused to publish", topic=message.topic, reason=reason)
+
+    def retry(self) -> None:
+        if self.sender.connected:
+            if self.retries.take_success():  # a late message may have overwritten a newer one
+                self._publish_all_again()
+            self.sender.send(self.retries.take_due())

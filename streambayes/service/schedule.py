@@ -51,6 +51,11 @@ class Schedule:
                 HOLD_SECONDS, (time.perf_counter() - began) / _COMPARING_SHARE
             )
 
+    def set_unheard(self, seconds: float) -> None:
+        for feed in self._expiring:
+            assert feed.idleness is not None
+            feed.idleness.unheard = seconds
+
     def sweeps_due(self, now: float) -> Iterator[str]:
         """The beliefs in which to look for idle keys."""
         for feed in self._expiring:

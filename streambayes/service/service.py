@@ -12,6 +12,7 @@ import structlog
 from streambayes.config import Config
 from streambayes.engine.batch import Tally
 from streambayes.engine.engine import Engine
+from streambayes.errors import ConfigError
 from streambayes.mqtt.consumer import Consumer, Session
 from streambayes.service.publisher import Publisher, clearing_messages
 from streambayes.service.schedule import Schedule
@@ -23,6 +24,8 @@ log = structlog.get_logger()
 
 TICK_SECONDS = 0.05
 _STOP_SECONDS = 5.0
+_DRAIN_SECONDS = 10.0
+_STALL_SECONDS = 1.0
 
 
 def prepared_engine(config: Config) -> Engine:
@@ -39,14 +42,14 @@ class Service:
         self.lag = 0.0
         """Seconds from the arrival of the last batch's first message to its commit."""
         self.on_commit: Callable[[float], None] = lambda seconds: None
-        self.on_edit: Callable[[], None] = lambda: None
-        """Called when an edit to the store may have cleared the way for a refused config."""
         self._database = database
         self._beliefs = StoredBeliefs(database, config_path)
         self._delivery = StoredDelivery(database)
         self._wake = asyncio.Event()
         self._stopping = self._ticked = False
-        self._started = time.time()
+        self._failure: BaseException | None = None
+        self._refused: tuple[Config, Engine] | None = None
+        self._last_turn = time.time()
 
         self.engine = prepared_engine(config)
         with database.transaction():
@@ -55,6 +58,7 @@ class Service:
             session = self._delivery.open_session(config.broker.client_id)
             journal = self._delivery.load_journal()
             outbox = self._delivery.outbox(known=())
+            self._unheard: float = self._last_turn - (database.get("heard") or self._last_turn)
         self.consumer = Consumer(
             config.broker.endpoint(), session, journal, self._save_session, self._wake.set
         )
@@ -70,6 +74,12 @@ class Service:
         self._stopping = True
         self._wake.set()
 
+    def end_if_failed(self, task: asyncio.Task[None]) -> None:
+        """A task's done callback: `run` raises what the task raised."""
+        if not task.cancelled():
+            self._failure = self._failure or task.exception()
+            self._wake.set()
+
     def tally(self) -> Tally:
         tally = self.engine.tally()
         tally["duplicate"] += self.consumer.redelivered
@@ -81,14 +91,13 @@ class Service:
         reading = asyncio.create_task(self.consumer.run())
         tasks = [reading, *map(asyncio.create_task, (self.publisher.sender.run(), self._tick()))]
         for task in tasks:
-            task.add_done_callback(lambda _: self._wake.set())
+            task.add_done_callback(self.end_if_failed)
         try:
             while not self._stopping:
                 await self._wake.wait()
                 self._wake.clear()
-                for task in tasks:
-                    if task.done():
-                        task.result()
+                if self._failure is not None:
+                    raise self._failure
                 await self._work()
             await self._finish(reading)
         finally:
@@ -105,6 +114,7 @@ class Service:
     async def _work(self) -> None:
         consumer, publisher = self.consumer, self.publisher
         publisher.set_status(consumer.subscribed)
+        self._count_unheard_time()
         takes = bool(consumer.inbox) and publisher.has_room()
         ticked, self._ticked = self._ticked, False
         with contextlib.suppress(StoreBusy):  # an import is under way; messages wait for it
@@ -114,11 +124,21 @@ class Service:
                 self._keep_schedule()
         if ticked:
             consumer.tick()
+            publisher.retry()
         publisher.pump()
         if publisher.is_behind():
             # A broker that answers at once gets most of our time; a distant one costs us little.
             await publisher.work_off(patience=0.01, seconds=0.15)
         await asyncio.sleep(0)
+
+    def _count_unheard_time(self) -> None:
+        """An outage, a stall or a jump of the clock must not pass for a key's silence."""
+        now = time.time()
+        passed, self._last_turn = now - self._last_turn, now
+        listening = self.consumer.subscribed and self.publisher.has_room()
+        if not (listening and 0 <= passed < _STALL_SECONDS):
+            self._unheard += passed
+            self._schedule.set_unheard(self._unheard)
 
     def _has_chores(self) -> bool:
         if self.consumer.journal.has_changes() or self.publisher.confirmed:
@@ -135,6 +155,7 @@ class Service:
                 self._delivery.clear_from_outbox(self.publisher.confirmed)
                 self.publisher.confirmed.clear()
             outbox = self._follow_edits()
+            self._count_unheard_time()
             yield lasting
             began = time.perf_counter()
             for name, changes in self.engine.take_changes().items():
@@ -165,6 +186,10 @@ class Service:
         edits = self._beliefs.take_edits()
         if not edits:
             return []
+        if self._refused is not None:  # `reset` may be the user's answer to the refusal
+            with contextlib.suppress(ConfigError):
+                self._beliefs.restore(self._refused[1])
+                self._switch_to(*self._refused)
         for name in {name for name, _ in edits} & self.engine.feeds.keys():
             feed = self.engine.feeds[name]
             feed.load(self._beliefs.adopt(name, feed.settings.model))
@@ -173,7 +198,6 @@ class Service:
             if None in keys:
                 self.publisher.catch_up(name)
             log.info("loaded a belief that was edited in the store", belief=name)
-        self.on_edit()
         return self._delivery.outbox(known=self.publisher.waiting)
 
     def _keep_schedule(self) -> None:
@@ -183,7 +207,8 @@ class Service:
             self._schedule.publish_ticks(now)
             for name in self._schedule.sweeps_due(now):
                 with self._committing() as lasting:
-                    removed = self.engine.expire(name, now)
+                    removed = self.engine.expire(name, now) if name in self.engine.feeds else []
+                    self._database.put("heard", now - self._unheard)
                     lasting += clearing_messages(self.config.output, name, removed)
                 if removed:
                     self.publisher.changed_beliefs.add(name)
@@ -198,13 +223,25 @@ class Service:
         self._database.wait_at_most(TICK_SECONDS)
 
     def reconfigure(self, config: Config, engine: Engine) -> None:
-        """Swap in a new config and its prepared engine, or raise and keep the old."""
+        """Swap in a new config and its prepared engine, or raise and keep the old.
+
+        One that the stored state does not fit waits for a `reset` to clear its way.
+        """
         self._database.wait_at_most(None)
+        self._refused = config, engine
         try:
             with self._database.transaction():
                 self._beliefs.restore(engine)
         finally:
             self._database.wait_at_most(TICK_SECONDS)
+        self._switch_to(config, engine)
+
+    def forget_refused_config(self) -> None:
+        self._refused = None
+
+    def _switch_to(self, config: Config, engine: Engine) -> None:
+        self._refused = None
+        log.info("reloaded the config", beliefs=len(config.beliefs))
         engine.unread = self.engine.unread
         for name, old in self.engine.feeds.items():
             (engine.feeds[name].tally if name in engine.feeds else engine.unread).update(old.tally)
@@ -216,28 +253,37 @@ class Service:
 
     def _install(self, engine: Engine) -> None:
         self._database.wait_at_most(TICK_SECONDS)
-        for feed in engine.feeds.values():
-            feed.awake_since = self._started
         self.publisher.fleets = {name: feed.fleet for name, feed in engine.feeds.items()}
         self._schedule = Schedule(engine, self.publisher)
+        self._schedule.set_unheard(self._unheard)
         self.consumer.subscribe(engine.router.subscriptions())
 
     async def _finish(self, reading: asyncio.Task[None]) -> None:
         """Count what has arrived, publish what has changed, and say that we are offline."""
         self._database.wait_at_most(None)
-        deadline = time.monotonic() + _STOP_SECONDS
-        # The embedded broker's queue ends with us, so it is emptied first.
-        while self.config.broker.url is None and time.monotonic() < deadline:
-            await asyncio.sleep(TICK_SECONDS if not self.consumer.inbox else 0)
-            if not self.consumer.inbox:
-                break
-            self._step(takes=True)
+        if self.config.broker.url is None:
+            await self._empty_the_broker()
         self._step(takes=True)
         reading.cancel()
+        await asyncio.wait([reading])
+        self._step(takes=True)
         self._schedule.publish_comparisons(math.inf)
         await self.publisher.work_off(patience=1, seconds=_STOP_SECONDS, flush=True)
         self.publisher.set_status(online=False)
         await self.publisher.work_off(patience=1, seconds=1, flush=True)
-        self._step(takes=bool(self.consumer.inbox))
+        self._step(takes=False)
         if not self.publisher.sender.unconfirmed():  # or else the will says it for us
             self.publisher.sender.disconnect()
+
+    async def _empty_the_broker(self) -> None:
+        """The embedded broker's queue ends with us."""
+        began = last_message = time.monotonic()
+        while (now := time.monotonic()) - last_message < 4 * TICK_SECONDS:
+            if now - began > _DRAIN_SECONDS:
+                log.warning("messages keep coming; those left in the embedded broker are lost")
+                return
+            await self._wake.wait()
+            self._wake.clear()
+            if self.consumer.inbox:
+                last_message = time.monotonic()
+            await self._work()

@@ -15,11 +15,11 @@ import numpy as np
 from streambayes.engine.engine import Engine
 from streambayes.engine.feed import Changes
 from streambayes.errors import ConfigError
-from streambayes.inputs.memory import ALIASES
+from streambayes.inputs.memory import ALIASES, SEEN
 from streambayes.models.base import Model
 from streambayes.models.kernel import Floats
 from streambayes.models.sequence import EMPTY_HEADER
-from streambayes.store.database import Database
+from streambayes.store.database import Database, is_in_use
 from streambayes.store.layout import Layout
 
 _CRC_RESIDUE = 0x2144DF1C  # the CRC-32 of any bytes followed by their own
@@ -50,6 +50,12 @@ class StoredBeliefs:
         ).fetchone()
         return Layout(**self.database.decode(found[0])) if found else None
 
+    def running_layout(self, name: str) -> Layout | None:
+        """The layout in which a running service writes this belief, if one may."""
+        found = self._sql.execute("SELECT layout FROM beliefs WHERE name = ?", (name,)).fetchone()
+        in_use = found and is_in_use(self.database.path)
+        return Layout(**self.database.decode(found[0])) if in_use else None
+
     def set_layout(self, name: str, layout: Layout) -> None:
         self._sql.execute(
             "INSERT INTO beliefs (name, layout) VALUES (?, ?) "
@@ -79,17 +85,21 @@ class StoredBeliefs:
             stored.memory = {entry[:3]: self.database.decode(entry[3]) for entry in entries}
         return stored
 
-    def load(self, name: str, model: Model, key: str | None = None) -> Changes:
-        """A belief's state, laid out for this model. Raises ConfigError if it cannot be."""
-        wanted = Layout.of(model)
-        layout = self.layout(name) or wanted
-        if conflict := layout.conflict(model):
+    def check(self, name: str, model: Model) -> None:
+        """Raise ConfigError unless the stored state can serve this model."""
+        if (layout := self.layout(name)) and (conflict := layout.conflict(model)):
             config, store = map(shlex.quote, map(str, (self._config_path, self.database.path)))
             raise ConfigError(
                 f"the stored state of {name!r} does not fit its model: {conflict}. Undo the edit, "
                 "rename the belief, or discard its data with:\n"
                 f"  streambayes reset {config} {shlex.quote(name)} --store {store}"
             )
+
+    def load(self, name: str, model: Model, key: str | None = None) -> Changes:
+        """A belief's state, laid out for this model."""
+        self.check(name, model)
+        wanted = Layout.of(model)
+        layout = self.layout(name) or wanted
         stored = self.read(name, layout, key)
         stored.rows = layout.convert(stored.rows, wanted)
         return stored
@@ -103,8 +113,19 @@ class StoredBeliefs:
         return stored
 
     def restore(self, engine: Engine) -> None:
+        """Load every belief, or raise before anything is changed."""
         for name, feed in engine.feeds.items():
+            self.check(name, feed.settings.model)
+        for name, feed in engine.feeds.items():
+            if feed.idleness is None:
+                self.forget_activity(name)
             feed.load(self.adopt(name, feed.settings.model))
+
+    def forget_activity(self, name: str) -> None:
+        """Have every key's wait for `expire_idle` start afresh."""
+        self._sql.execute(
+            "DELETE FROM memory WHERE belief = ? AND kind = ?", (self._id(name), SEEN)
+        )
 
     def save(self, name: str, changes: Changes) -> None:
         belief, sql = self._id(name), self._sql

@@ -6,10 +6,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 import msgspec
+import structlog
 
 from streambayes.mqtt.consumer import Session
 from streambayes.mqtt.journal import Journal, JournalChange
-from streambayes.store.database import Database, is_in_use
+from streambayes.store.database import Database
+
+log = structlog.get_logger()
 
 Published = tuple[str, bytes]
 """A topic and its payload."""
@@ -23,14 +26,16 @@ class StoredDelivery:
         """The stored session, or a new one if this store has none that it may use."""
         stored, home = self._database.get("session"), self._database.get("home")
         here = self._database.path
-        # A copy of a running store must not take the original's session from it.
-        is_copy = home not in (None, str(here)) and is_in_use(Path(home))
+        # A copy must not share the original's session: each would get some of the messages.
+        is_copy = home is not None and Path(home).exists() and not here.samefile(home)
         if stored and (stored["client_id"] == client_id if client_id else not is_copy):
             session = Session(**stored)
         else:
             # With "-out" added, this stays within the 23 characters that every broker takes.
             session = Session(client_id or f"streambayes{secrets.token_hex(4)}")
             self.save_session(session)
+            if stored and not client_id:
+                log.warning("this store is a copy, so it starts a session of its own", of=home)
         self._database.put("home", str(here))
         return session
 

@@ -11,7 +11,7 @@ import numpy as np
 from streambayes.engine.feed import Changes
 from streambayes.errors import StoreError
 from streambayes.inputs.keys import is_well_formed
-from streambayes.inputs.memory import Entry
+from streambayes.inputs.memory import SEEN, Entry
 from streambayes.models.base import Model
 from streambayes.models.sequence import STATE, N
 from streambayes.store.beliefs import StoredBeliefs
@@ -72,7 +72,9 @@ def _lines(
         yield _Belief(name, layout)
         for key, row in zip(state.keys, state.rows, strict=True):
             yield _State(key, ["-inf" if x == -math.inf else x for x in row.tolist()])
-        yield from (_Memory(entry, value) for entry, value in state.memory.items())
+        yield from (
+            _Memory(entry, value) for entry, value in state.memory.items() if entry[0] != SEEN
+        )
     yield _End()
 
 
@@ -138,6 +140,8 @@ def import_belief(
 ) -> int:
     """Replace the keys that the export has, leave the others, and return how many were replaced."""
     layout = belief.layout
+    if stored.running_layout(name) not in (None, layout if model is None else Layout.of(model)):
+        raise StoreError(f"the service runs {name!r} under another model; reload or stop it first")
     if model is not None:
         if conflict := layout.conflict(model):
             raise StoreError(f"the export of {name!r} does not fit the config's model: {conflict}")
