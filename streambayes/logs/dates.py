@@ -114,7 +114,8 @@ def _respell_alike(date_format: str, texts: Sequence[str], width: int) -> list[s
     shape = shapes[: len(shapes) // len(texts)]
     if shapes != shape * len(texts) or not _ISO_CLOCKS.fullmatch(texts[0][width:] + "\n"):
         return None
-    pieces, start, stride = [], 0, len(texts[0]) + 1
+    pieces: list[str] = []
+    start, stride = 0, len(texts[0]) + 1
     while start < len(text) and len(pieces) < _FEW_DAYS:
         date = text[start : start + 1 + width]
         stop = text.rfind(date) + stride
