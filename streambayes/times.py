@@ -31,6 +31,8 @@ def parse_time(raw: object, zone: tzinfo | None = None, near: float = math.nan) 
     >>> parse_time("2026-03-01T13:00:00+0100") == parse_time(1772366400000) == 1772366400
     True
     """
+    if type(raw) is float and 0 < raw < 1e11:
+        return raw
     if isinstance(raw, str):
         seconds = _from_text(raw, zone, near)
     elif isinstance(raw, int | float) and not isinstance(raw, bool):

@@ -55,8 +55,10 @@ class Outlet:
     def _call(self, work: Coroutine[Any, Any, None]) -> None:
         asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
-    def _note_refusal(self, topic: str, reason: str) -> None:
-        self._first_refusal = self._first_refusal or f"the first on {brief(topic)}: {reason}"
+    def _note_refusal(self, message: Outgoing, reason: str) -> None:
+        self._first_refusal = (
+            self._first_refusal or f"the first on {brief(message.topic)}: {reason}"
+        )
 
     async def _open(self) -> None:
         # The sender would retry for ever, and a wrong address should fail at once.

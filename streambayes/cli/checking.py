@@ -6,23 +6,22 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streambayes.cli.common import ConfigArgument, say
-from streambayes.cli.drafting import TimeOption, log_options
-from streambayes.cli.reading import ProblemReport, progress_bar
+from streambayes.cli.reading import Reading, progress_bar, reads_logs
 from streambayes.errors import LogError, StreambayesError
 
 if TYPE_CHECKING:
     from streambayes.config import Config
-    from streambayes.logs import LogOptions, LogProblem
+    from streambayes.logs import LogProblem
 
 
+@reads_logs
 def check(
     config: ConfigArgument,
+    reading: Reading,
     log: Annotated[
         list[Path] | None,
         typer.Option("--log", metavar="LOG", help="Show what each belief reads from this log."),
     ] = None,
-    topic: Annotated[str | None, typer.Option(help="The topic of a table's rows.")] = None,
-    time: TimeOption = None,
 ) -> None:
     """Validate a config, and warn of settings that cannot do what they seem to."""
     from streambayes.config.advice import advise
@@ -33,7 +32,7 @@ def check(
     for place, warning in advise(settings):
         say(f"warning: {file.at(place, warning)}")
     if log:
-        _check_against(settings, log, log_options(topic, time))
+        _check_against(settings, log, reading)
     else:
         for name in settings.beliefs:
             print(_route(settings, name))
@@ -49,12 +48,12 @@ def _route(config: "Config", name: str) -> str:
     return f"{name}: {', '.join(s.topic for s in inputs)} -> {belief.model.type} -> {topic}"
 
 
-def _check_against(config: "Config", logs: list[Path], options: "LogOptions") -> None:
+def _check_against(config: "Config", logs: list[Path], reading: Reading) -> None:
     from streambayes.draft.diagnosis import diagnose
     from streambayes.draft.watching import WatchedEngine
     from streambayes.replay.run import Replay
 
-    engine, bad_lines, failure = WatchedEngine(config), ProblemReport(), None
+    engine, bad_lines, failure = WatchedEngine(config), reading.on_problem(), None
 
     def report(problem: "LogProblem") -> None:
         # Rejected values are summed up under their belief.
@@ -63,7 +62,9 @@ def _check_against(config: "Config", logs: list[Path], options: "LogOptions") ->
 
     try:
         with progress_bar(streams_to_stdout=False) as progress:
-            for _ in Replay(config, engine, options, report, progress).records(logs, final=True):
+            for _ in Replay(config, engine, reading.options(), report, progress).records(
+                logs, final=True
+            ):
                 break  # the logs have been read, and the records are not wanted
     except LogError as error:
         if not engine.topics:

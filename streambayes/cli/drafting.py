@@ -6,39 +6,28 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streambayes.cli.common import OutputOption, open_output, say
-from streambayes.cli.reading import ProblemReport, progress_bar
+from streambayes.cli.reading import Reading, progress_bar, reads_logs
 from streambayes.errors import StreambayesError, UsageError
 
 if TYPE_CHECKING:
     from streambayes.draft.sample import Sample
-    from streambayes.logs import LogOptions
     from streambayes.mqtt.endpoint import Endpoint
-
-TimeOption = Annotated[str | None, typer.Option(metavar="COLUMN", help="A table's time column.")]
 
 _TABLE_TOPIC = "rows"
 
 
-def log_options(topic: str | None, time: str | None) -> "LogOptions":
-    from streambayes.logs import LogOptions
-
-    return LogOptions(topic, time)
-
-
+@reads_logs
 def init(
+    reading: Reading,
     logs: Annotated[
         list[Path] | None, typer.Argument(metavar="[LOG...]", help="Files, folders or -.")
     ] = None,
     broker: Annotated[str | None, typer.Option(metavar="URL", help="Listen here instead.")] = None,
     duration: Annotated[float, typer.Option(min=0, metavar="S", help="Seconds to listen.")] = 30,
-    topic: Annotated[
-        str | None, typer.Option(help="The filter to listen to, or the topic of a table's rows.")
-    ] = None,
-    time: TimeOption = None,
     output: OutputOption = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
 ) -> None:
-    """Draft a config from logs, or from a broker's traffic."""
+    """Draft a config from logs, or from a broker's traffic, which --topic can narrow."""
     if bool(logs) == (broker is not None):
         raise UsageError("give either logs, or --broker URL to listen to")
     _refuse_to_replace(output, force)
@@ -47,9 +36,9 @@ def init(
 
     sample, endpoint = Sample(), None
     if broker is None:
-        _read(logs or [], log_options(topic, time), sample)
+        _read(logs or [], reading, sample)
     else:
-        endpoint = _listen(broker, topic or "#", duration, sample)
+        endpoint = _listen(broker, reading.topic or "#", duration, sample)
     text = draft_config(sample, endpoint)
     _refuse_to_replace(output, force)  # it may have appeared while we listened
     with open_output(output) as file:
@@ -63,15 +52,15 @@ def _refuse_to_replace(output: Path | None, force: bool) -> None:
         raise UsageError(f"{output} exists; choose another name, or replace it with --force")
 
 
-def _read(logs: list[Path], options: "LogOptions", sample: "Sample") -> None:
+def _read(logs: list[Path], reading: Reading, sample: "Sample") -> None:
     from dataclasses import replace
 
     from streambayes.logs import read_logs
 
     # A table with no topic gets one here; `replay` then takes it from the draft.
-    options = replace(options, default_topic=_TABLE_TOPIC)
+    options = replace(reading.options(), default_topic=_TABLE_TOPIC)
     with progress_bar(streams_to_stdout=False) as progress:
-        for messages in read_logs(logs, options, ProblemReport(), progress):
+        for messages in read_logs(logs, options, reading.on_problem(), progress):
             for message in messages:
                 if not message.retained:
                     sample.add(message)

@@ -11,11 +11,12 @@ import typer
 
 from streambayes.cli.common import ConfigArgument, OutputOption, load, open_output, say
 from streambayes.cli.reading import LogsArgument, Reading, progress_bar, reads_logs
-from streambayes.errors import StreambayesError, UsageError
+from streambayes.errors import Rejected, StreambayesError, UsageError
 
 if TYPE_CHECKING:
     from streambayes.config import Config
     from streambayes.replay.compare import Comparison
+    from streambayes.replay.run import Replay
 
 
 @reads_logs
@@ -24,6 +25,12 @@ def replay(
     logs: LogsArgument,
     reading: Reading,
     final: Annotated[bool, typer.Option("--final", help="One record for each key.")] = False,
+    ticks: Annotated[
+        bool, typer.Option("--ticks", help="Also the records that silence brings.")
+    ] = False,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="End here, not at the last message.")
+    ] = None,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Write here; FILE.csv gives CSV."),
@@ -43,45 +50,55 @@ def replay(
     """Run the engine over logs, with no broker."""
     from streambayes.logs import log_files
     from streambayes.replay.compare import Comparison
+    from streambayes.replay.run import Replay
     from streambayes.replay.saved import read_records
+    from streambayes.times import parse_time
 
     if store and expect:
         raise UsageError("--expect tests a replay from the prior, so it cannot go with --store")
     if again and not store:
         raise UsageError("--again needs --store")
+    if (store and (ticks or until)) or (final and ticks):
+        raise UsageError("--ticks cannot go with --final or --store, nor --until with --store")
     settings = load(config)
+    try:
+        end = None if until is None else parse_time(until, settings.zone())
+    except Rejected as error:
+        raise UsageError(f"--until: {error}") from None
     _refuse_to_overwrite(output, [config, *logs, *log_files(logs), expect, store, settings.store])
     if store:
         _warm(settings.model_copy(update={"store": store}), config, logs, reading, output, again)
-    elif expect:
+        return
+    run = Replay(
+        settings, settings.engine(), reading.options(), reading.on_problem(), None, ticks, end
+    )
+    if expect:
         comparison = Comparison(read_records(expect), tolerance, abs_tolerance, partial=True)
-        _replay(settings, logs, reading, final, output or Path(os.devnull), comparison)
+        _replay(run, logs, final, output or Path(os.devnull), comparison)
         if report := comparison.finish():
             raise StreambayesError(f"{expect}: {report}")
         say(f"{expect}: all {comparison.count} records match")
     else:
-        _replay(settings, logs, reading, final, output)
+        _replay(run, logs, final, output)
 
 
 def _replay(
-    settings: "Config",
+    run: "Replay",
     logs: list[Path],
-    reading: Reading,
     final: bool,
     output: Path | None,
     comparison: "Comparison | None" = None,
 ) -> None:
-    from streambayes.replay.run import Replay
     from streambayes.replay.saved import record_writer
 
-    options, engine = reading.options(), settings.engine()
+    engine = run.engine
     try:
         with (
             _piped_output(output) as file,
             record_writer(file, output) as write,
             progress_bar(output is None and not final) as progress,
         ):
-            run = Replay(settings, engine, options, reading.on_problem(), progress)
+            run.on_progress = progress
             for lines in run.records(logs, final):
                 write(lines)
                 if comparison:
@@ -101,7 +118,7 @@ def _warm(
     output: Path | None,
     again: bool,
 ) -> None:
-    from streambayes.replay.run import final_records
+    from streambayes.replay.run import closing_records
     from streambayes.replay.saved import record_writer
     from streambayes.replay.warm import Warming
 
@@ -110,7 +127,7 @@ def _warm(
             warming = Warming(settings, reading.options(), reading.on_problem(), say, progress)
             feeds = warming.add(logs, config, again)
         say(f"{warming.tally}\nstored in {settings.store}")
-        for lines in final_records(feeds):
+        for lines in closing_records(feeds, warming.clock, final=True):
             write(lines)
 
 
@@ -119,7 +136,9 @@ def simulate(
     count: Annotated[int, typer.Option("-n", min=1, metavar="N", help="How many messages.")] = 1000,
     seed: Annotated[int | None, typer.Option(min=0, help="Makes the log repeatable.")] = None,
     keys: Annotated[int, typer.Option(min=1, help="Keys for each belief that has them.")] = 3,
-    interval: Annotated[float, typer.Option(min=0, help="Seconds between a key's events.")] = 1.0,
+    interval: Annotated[
+        float, typer.Option(min=0, help="Seconds between a key's events, unless its model says.")
+    ] = 1.0,
     output: OutputOption = None,
 ) -> None:
     """Write a log drawn from the models. Each topic's first line holds the true parameters."""

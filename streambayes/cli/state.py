@@ -1,6 +1,9 @@
 """Commands on stored beliefs. All of them work while the service runs."""
 
+import shutil
 import sys
+import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -17,8 +20,6 @@ if TYPE_CHECKING:
 
 BeliefArgument = Annotated[str | None, typer.Argument(metavar="[BELIEF]", show_default=False)]
 KeyArgument = Annotated[str | None, typer.Argument(metavar="[KEY]", show_default=False)]
-
-_CHUNK = 10_000
 
 
 @contextmanager
@@ -61,23 +62,25 @@ def show(
     as_json: Annotated[bool, typer.Option("--json", help="Records as JSON Lines.")] = False,
 ) -> None:
     """Show stored beliefs."""
-    from streambayes.cli.tables import print_records
+    from streambayes.cli.tables import print_belief
     from streambayes.engine.fleet import Fleet
 
     settings = load(config, store)
+    # Read first and print afterwards: a pager must not hold a transaction open.
     with _opened(settings, config, writes=False) as stored:
-        for name in _chosen(belief, list(settings.beliefs)):
-            fleet = Fleet(name, settings.beliefs[name])
-            state = stored.load(name, fleet.model, key and _stored_key(stored, name, key))
-            if not as_json:
-                print_records(fleet, state.keys, state.rows)
-            for start in range(0, len(state.keys) if as_json else 0, _CHUNK):
-                chunk = slice(start, start + _CHUNK)
-                lines = fleet.records(state.keys[chunk], state.rows[chunk]).encode()
-                sys.stdout.buffer.write(b"\n".join(lines) + b"\n")
-        absent = [name for name in stored.names() if name not in settings.beliefs]
-        if belief is None and (kept := [name for name in absent if stored.keys(name)]):
-            say(f"also stored, and not in the config: {', '.join(kept)}")
+        states = {
+            name: stored.load(
+                name, settings.beliefs[name].model, key and _stored_key(stored, name, key)
+            )
+            for name in _chosen(belief, list(settings.beliefs))
+        }
+        absent = [n for n in stored.names() if n not in settings.beliefs and stored.keys(n)]
+    for name, state in states.items():
+        fleet, compare = Fleet(name, settings.beliefs[name]), settings.beliefs[name].compare
+        fleet.load(state.keys, state.rows)
+        print_belief(fleet, compare if key is None else None, time.time(), as_json)
+    if belief is None and absent:
+        say(f"also stored, and not in the config: {', '.join(absent)}")
 
 
 def reset(
@@ -107,6 +110,8 @@ def reset(
                 CountedLogs(stored.database).forget(name)
             if remove and keys:
                 cleared = clearing_messages(settings.output, name, keys)
+                if key is None:
+                    cleared.append((settings.output.comparison_topic(name), b""))
                 StoredDelivery(stored.database).add_to_outbox(cleared)
             done.append(f"{name}: {'removed' if remove else 'reset'} {len(keys)} keys")
     say("\n".join(done))
@@ -125,8 +130,11 @@ def export(
     if output is not None and output.resolve() == settings.store.resolve():
         raise UsageError("-o names the store itself")
     models = {name: each.model for name, each in settings.beliefs.items()}
-    with open_output(output) as file, _opened(settings, config, writes=False) as stored:
-        file.writelines(export_lines(stored, models, _chosen(belief, stored.names())))
+    with open_output(output) as file, tempfile.TemporaryFile() as spool:
+        with _opened(settings, config, writes=False) as stored:
+            spool.writelines(export_lines(stored, models, _chosen(belief, stored.names())))
+        spool.seek(0)
+        shutil.copyfileobj(spool, file)
 
 
 def import_(

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
+
 from streambayes.config import Config
 from streambayes.engine.batch import Batch
 from streambayes.engine.engine import Engine
@@ -13,18 +15,25 @@ from streambayes.errors import LogError
 from streambayes.logs import LogOptions, LogProblem, read_logs, stop_at
 from streambayes.logs.configured import log_options_for
 from streambayes.message import Message
-from streambayes.models.sequence import N
+from streambayes.replay.ticks import Ticks
 
 _FINAL_CHUNK = 10_000
 _TRACED_NUMBERS = 4_000_000  # bounds the memory of a batch of wide states
 
 
-def final_records(feeds: Iterable[Feed]) -> Iterator[list[bytes]]:
+def key_records(feed: Feed, now: float) -> Iterator[list[bytes]]:
     """Chunks of encoded records, one for each key that has seen an event."""
+    keys = feed.fleet.active_keys()
+    for start in range(0, len(keys), _FINAL_CHUNK):
+        yield feed.fleet.records(keys[start : start + _FINAL_CHUNK], now=now).encode()
+
+
+def closing_records(feeds: Iterable[Feed], now: float, final: bool) -> Iterator[list[bytes]]:
     for feed in feeds:
-        keys = [key for key, row in feed.fleet.rows.items() if feed.fleet.table[row, N]]
-        for start in range(0, len(keys), _FINAL_CHUNK):
-            yield feed.fleet.records(keys[start : start + _FINAL_CHUNK]).encode()
+        if final:
+            yield from key_records(feed, now)
+        if feed.settings.compare is not None:
+            yield [msgspec.json.encode(feed.fleet.comparison(feed.settings.compare, now))]
 
 
 @dataclass
@@ -35,10 +44,14 @@ class Replay:
     on_problem: Callable[[LogProblem], None] = stop_at
     """Told of each bad line and rejected message."""
     on_progress: Callable[[int, int | None], None] | None = None
+    ticks: bool = False
+    """Also give the records that silence would have brought."""
+    until: float | None = None
+    """The end of the replay, in place of the last message's time."""
 
     def __post_init__(self) -> None:
         self._topics: dict[str, None] = {}
-        self._clock = float("nan")
+        self.clock = float("nan")
         width = sum(feed.fleet.width for feed in self.engine.feeds.values())
         self._batch_size = max(_TRACED_NUMBERS // width, 100)
         for feed in self.engine.feeds.values():
@@ -46,10 +59,10 @@ class Replay:
 
     def records(self, logs: Sequence[str | Path], final: bool = False) -> Iterator[list[bytes]]:
         """Chunks of encoded records: one for each event, or with `final` one for each key."""
-        options, size = log_options_for(self.config, self.options), self._batch_size
-        for messages in read_logs(logs, options, self.bad_line, self.on_progress):
-            for start in range(0, len(messages), size):
-                part = messages[start : start + size]
+        ticks = Ticks(self.engine.feeds.values() if self.ticks else ())
+        for messages in self._batches(logs):
+            for part in ticks.stretches(messages) if self.ticks else (messages,):
+                yield from self._tick_records(ticks, part[0].arrival)
                 batch = self.apply(part, traced=not final)
                 if not final:
                     stops = batch.rejections and self.on_problem is stop_at
@@ -57,16 +70,29 @@ class Replay:
                 self.report(batch, part)
         if not self.engine.tally()["applied"]:
             raise self.no_event_error(logs)
-        if final:
-            for name in self.engine.feeds:
-                self.engine.expire(name, self._clock)
-            yield from final_records(self.engine.feeds.values())
+        end = self.clock if self.until is None else self.until
+        yield from self._tick_records(ticks, end)
+        for name in self.engine.feeds:
+            self.engine.expire(name, end)
+        yield from closing_records(self.engine.feeds.values(), end, final)
+
+    def _batches(self, logs: Sequence[str | Path]) -> Iterator[list[Message]]:
+        options, size = log_options_for(self.config, self.options), self._batch_size
+        for messages in read_logs(logs, options, self.bad_line, self.on_progress):
+            if self.until is not None:
+                messages = [message for message in messages if not message.arrival > self.until]
+            yield from (messages[start : start + size] for start in range(0, len(messages), size))
+
+    def _tick_records(self, ticks: Ticks, now: float) -> Iterator[list[bytes]]:
+        for feed, moment in ticks.due(now):
+            self.engine.expire(feed.name, moment)
+            yield from key_records(feed, moment)
 
     def apply(self, messages: list[Message], traced: bool = False) -> Batch:
         if len(self._topics) < 3:
             self._topics.update(dict.fromkeys(message.topic for message in messages[:100]))
         self._check_timed(messages[0])
-        self._clock = messages[-1].arrival
+        self.clock = messages[-1].arrival
         return self.engine.process(messages, traced)
 
     def report(self, batch: Batch, messages: list[Message]) -> None:
@@ -96,7 +122,7 @@ class Replay:
     def _why_none(self) -> str:
         tally = self.engine.tally()
         if not tally.total():
-            return "it holds no messages"
+            return "it holds no messages" + ("" if self.until is None else " before --until")
         beliefs = self.config.beliefs.values()
         wanted = dict.fromkeys(s.topic for belief in beliefs for s in belief.all_inputs().values())
         causes = {
@@ -109,9 +135,5 @@ class Replay:
             "rejected": "its lines or values were rejected",
         }
         # Unmatched traffic is normal, so it is the cause only if there is no other.
-        return causes[
-            max(
-                causes,
-                key=lambda name: min(tally[name], 0.5) if name == "unmatched" else tally[name],
-            )
-        ]
+        others = [name for name in causes if name != "unmatched" and tally[name]]
+        return causes[max(others, key=tally.__getitem__, default="unmatched")]

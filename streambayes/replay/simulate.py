@@ -14,6 +14,7 @@ from streambayes.inputs.settings import Input
 from streambayes.logs import encode_native
 from streambayes.message import Message
 from streambayes.models.base import Model, Truth
+from streambayes.models.kernel import Floats
 from streambayes.models.normal import MeanAndSd, Normal, NormalInverseGamma
 from streambayes.replay.spelling import Reporter, encode_payload, example_topic, fill_in
 
@@ -35,6 +36,8 @@ class Device:
     truth: Truth
     values: Iterator[Any]
     reporter: Reporter
+    gaps: Floats | None
+    """The seconds before each observation, if the model has a say in them."""
 
     def add_to(self, document: Any, time: float, serial: int) -> tuple[Any, bool]:
         """The payload with the next observation, and whether all of that found room in it."""
@@ -92,6 +95,7 @@ def _devices(
             truth,
             (kind.show(draw.tolist()) for draw in draws),
             Reporter(source),
+            model.gaps(truth, rng, len(draws)),
         )
 
 
@@ -126,6 +130,22 @@ def _draw_truth(model: Model, source: Input, rng: np.random.Generator) -> Truth:
     return truth
 
 
+def _timetable(
+    groups: list[list[Device]], messages: int, interval: float
+) -> Iterator[tuple[float, int]]:
+    """Each message's time and group. All groups end together, so none ends in a false silence."""
+    before_end = []
+    for turn, group in enumerate(groups[:messages]):
+        count = len(range(turn, messages, len(groups)))
+        gaps = next((d.gaps[:count] for d in group if d.gaps is not None), np.full(count, interval))
+        elapsed = np.cumsum(gaps)
+        before_end.append(elapsed[-1] - elapsed)
+    turns = np.repeat(np.arange(len(before_end)), list(map(len, before_end)))
+    remaining = np.concatenate(before_end)
+    times = START + (remaining.max() - remaining)
+    return ((float(times[i]), int(turns[i])) for i in np.argsort(times, kind="stable"))
+
+
 def simulate(devices: list[Device], messages: int, interval: float) -> Iterator[bytes]:
     """Lines of a native log. Topics take turns, and beliefs that share one share its payload."""
     by_channel: dict[tuple[Any, ...], list[Device]] = {}
@@ -133,8 +153,9 @@ def simulate(devices: list[Device], messages: int, interval: float) -> Iterator[
         by_channel.setdefault(device.channel(), []).append(device)
     # Where two beliefs read one field, the first is its source; a threshold would say the least.
     groups = [sorted(g, key=lambda d: d.source.has_threshold()) for g in by_channel.values()]
-    for serial in range(messages):
-        group, time = groups[serial % len(groups)], START + interval * (serial // len(groups))
+    introduced: set[int] = set()
+    for serial, (time, turn) in enumerate(_timetable(groups, messages, interval)):
+        group = groups[turn]
         document, truths = None, {}
         for device in group:
             document, is_source = device.add_to(document, time, serial)
@@ -142,6 +163,7 @@ def simulate(devices: list[Device], messages: int, interval: float) -> Iterator[
                 truths[device.belief] = {"key": device.key, **device.truth}
         payload = encode_payload(document, group[0].source.format)
         line = encode_native([Message(group[0].topic, payload, time)])
-        if serial < len(groups):
+        if turn not in introduced:
+            introduced.add(turn)
             line = msgspec.json.encode(msgspec.json.decode(line) | {"truth": truths}) + b"\n"
         yield line

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+
 from streambayes.config import Config
 from streambayes.engine.batch import Batch, Tally
 from streambayes.engine.feed import Feed
@@ -31,6 +33,8 @@ class Warming:
     note: Callable[[str], None]
     on_progress: Callable[[int, int | None], None] | None = None
     tally: Tally = field(default_factory=Tally)
+    clock: float = math.nan
+    """The time of the last message read."""
 
     def add(self, paths: Sequence[str | Path], config_path: Path, again: bool) -> list[Feed]:
         """Count what is new in the logs, and return the beliefs that read them."""
@@ -51,6 +55,7 @@ class Warming:
             for each in passes:
                 each.run(stored, options)
                 counted.add(each.counted())
+                self.clock = float(np.fmax(self.clock, each.replay.clock))
                 self.tally.update(each.replay.engine.tally())
             self._tell_of(earlier, passes)
             if not self.tally["applied"] and any(earlier.values()):
@@ -136,6 +141,8 @@ class _Pass:
                 self._follow(applied, messages)
                 for name, changes in engine.take_changes().items():
                     stored.save(name, changes)
+        for name in engine.feeds:
+            stored.forget_activity(name)  # or old history would expire as the service starts
 
     def counted(self) -> list[CountedLog]:
         """A belief that took nothing from a log may try it again, with a mended config."""

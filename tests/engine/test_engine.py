@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from streambayes import Belief
 from streambayes.testing import assert_same_records
-from tests.support.engines import NOON, config_of, engine_for, feed, message
+from tests.support.engines import NOON, config_of, engine_for, feed, laid_out, message
 from tests.support.places import example_models
 
 EXAMPLES = example_models()
@@ -30,16 +30,6 @@ def good_payloads(model, count):
     source, rng = model.proper(), np.random.default_rng(0)
     draws = source.observe(source.draw(source.empty_state(), rng), rng, count)
     return [model.value_kind().show(draw) for draw in draws.tolist()]
-
-
-def laid_out(model, value):
-    """A payload that gives the model this value under the path `v`."""
-    if not (paths := model.feature_paths()):
-        return {"v": value}
-    parts = (
-        value if isinstance(value, list) and len(value) > len(paths) else [value] * (len(paths) + 1)
-    )
-    return dict(zip(["v", *paths], parts, strict=False))
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -167,3 +157,9 @@ def test_an_idle_key_starts_afresh_whether_or_not_it_was_swept():
     assert (swept.expire("b", NOON + 100), swept.expire("b", NOON + 120)) == ([], [""])
     assert feed(swept, message(3, at=121)) == feed(unswept, message(3, at=121))
     assert feed(swept, message(5, at=122))[0][0]["mean"] == 4
+
+
+def test_a_rejected_total_makes_no_key():
+    engine = engine_for("poisson", topic="t/{key}", counter=True)
+    assert "negative" in feed(engine, message(-1, "t/a"))[1][0]
+    assert not engine.feeds["b"].fleet.rows

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -128,15 +129,33 @@ def test_a_refused_subscription_is_a_clear_error(tmp_path):
         assert "refused the subscription to 'coins/+/flip'" in refusal(tmp_path, broker.url)
 
 
-def test_refused_records_are_logged_and_make_the_service_unhealthy(
-    second_listener, serve, tmp_path
-):
-    rules = write(tmp_path / "acl", "topic read coins/#\ntopic write streambayes/status\n")
-    port, client = second_listener(f"{OPEN}\nacl_file {rules}")
-    service = serve(COINS, "--broker", f"mqtt://127.0.0.1:{port}")
-    client.publish("coins/a/flip", "1")
-    service.wait_for_log("refused to publish.*Not authorized")
-    assert service.http("/healthz")[0] == 503
+def test_refused_records_go_out_once_the_rules_allow_it(tmp_path, serve):
+    rules = write(tmp_path / "acl", "topic read #\ntopic write coins/#\n")
+    with (
+        Mosquitto(tmp_path, f"{OPEN}\nacl_file {rules}") as broker,
+        Client(broker.port, "streambayes/#") as client,
+    ):
+        service = serve(f"    output: {{every: event}}{COINS}", "--broker", broker.url)
+        client.publish("coins/a/flip", "1", "1", "1")
+        service.wait_for_log("refused to publish.*Not authorized")
+        service.wait_for_events(3)
+        assert service.http("/healthz")[0] == 503
+        write(rules, "topic readwrite #\n")
+        broker.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: {record["n"] for record in client.records(COIN_A)} == {1, 2, 3})
+        client.record(COIN_A, n=3)
+        wait_until(lambda: service.http("/healthz")[0] == 200)
+
+
+def test_a_record_that_makes_the_broker_hang_up_blocks_no_other(tmp_path, serve):
+    with (
+        Mosquitto(tmp_path, settings="max_packet_size 700") as broker,
+        Client(broker.port, "streambayes/#") as client,
+    ):
+        service = serve(f'    broker: {{url: "{broker.url}", protocol: 3.1.1}}{COINS}')
+        client.publish(f"coins/{'x' * 250}/flip", "1")
+        assert_works(client, 10)
+        service.wait_for_log("hangs up on this message")
 
 
 @pytest.mark.parametrize("answer", [b"\x20\x02\x00\x01", b""], ids=["refuses", "hangs up"])
@@ -196,8 +215,8 @@ def test_two_stores_share_a_broker_and_one_store_is_not_shared(broker, client, s
     assert "already using this store" in error
     first.stop()
     shutil.copy(tmp_path / "config.db", tmp_path / "copy.db")
-    first.start()
     others = [serve(COINS, "--broker", broker.url, name=name) for name in ("new.yaml", "copy.yaml")]
+    first.start()
     client.publish("coins/a/flip", *["1"] * 50)
     for service in (first, *others):
         service.wait_for_events(50)

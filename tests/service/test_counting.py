@@ -150,3 +150,36 @@ def test_idle_keys_expire_and_their_topics_are_cleared(broker, client, serve):
     assert "a" not in [
         record["key"] for record in records_of(cli("show", service.config, "--json"))
     ]
+
+
+def test_an_outage_is_not_taken_for_idleness(broker, client, serve):
+    service = serve(f"{COINS}        expire_idle: 3s", "--broker", broker.url)
+    client.publish("coins/a/flip", "1")
+    client.record(COIN_A, n=1)
+    service.stop()
+    time.sleep(3)
+    client.publish("coins/a/flip", "1")
+    service.start()
+    client.record(COIN_A, n=2)
+    assert b"" not in client.payloads(COIN_A)[:2]
+
+
+def test_a_subscription_left_on_another_broker_doubles_nothing(broker, client, serve, tmp_path):
+    wide = "beliefs: {coins: {input: 'coins/#', model: bernoulli}}"
+    serve(wide, "--broker", broker.url).stop()
+    with Mosquitto(tmp_path) as other:
+        serve(COINS, "--broker", other.url).stop()
+    service = serve(COINS, "--broker", broker.url)
+    client.publish_all([("coins/a/flip", "1"), ("coins/b/flip", "1")])
+    client.record("streambayes/coins/b/posterior", n=1)
+    service.wait_for_events(2)
+
+
+def test_a_session_left_by_another_store_is_discarded(broker, client, serve):
+    login = f'    broker: {{url: "{broker.url}", client_id: fixed}}'
+    serve(login + COINS.replace("{coin}/flip", "#"), name="old.yaml").stop()
+    service = serve(login + COINS)
+    assert "possible gap" in service.log()
+    client.publish_all([("coins/a/flip", "1"), ("coins/b/flip", "1")])
+    client.record("streambayes/coins/b/posterior", n=1)
+    service.wait_for_events(2)

@@ -1,6 +1,7 @@
 """Observations in and posteriors out, through a real broker."""
 
 import asyncio
+import contextlib
 import csv
 import json
 
@@ -14,6 +15,8 @@ from streambayes.mqtt.embedded import free_port
 from streambayes.testing import assert_same_records
 from tests.support.clients import Client, retained
 from tests.support.commands import cli, records_of
+from tests.support.engines import laid_out
+from tests.support.flood import connect, flood, packet, text
 from tests.support.mosquitto import is_listening, wait_until
 from tests.support.places import ROOT, SHARED, example_models, needs_shared
 
@@ -70,16 +73,15 @@ def test_live_with_a_restart_equals_replay_and_the_library(broker, client, serve
         source, kind = library.model.proper(), library.model.value_kind()
         draws = source.observe(source.draw(source.empty_state(), rng), rng, events)
         values = [kind.show(draw) for draw in draws.tolist()]
-        if library.model.feature_paths():
-            continue  # their payloads are laid out by the model, and tested with it
         expected[name] = library.trace(values, keys, times)
         beliefs[name] = {
             "input": {"topic": f"in/{name}/{{key}}", "value": "v", "time": "t"},
             "model": model,
             "half_life": "10m",
+            **({"tick": "100w"} if library.model.tick_seconds() else {}),
         }
         messages += [
-            (f"in/{name}/{key}", {"v": value, "t": time})
+            (f"in/{name}/{key}", laid_out(library.model, value) | {"t": time})
             for key, value, time in zip(keys, values, times, strict=True)
         ]
     messages.sort(key=lambda message: message[1]["t"])
@@ -161,6 +163,18 @@ def test_with_no_broker_the_embedded_one_runs_and_ends_with_the_service(serve):
         assert "gap" not in service.log()
         assert not is_listening(port)
         service.start()
+
+
+def test_the_embedded_broker_is_started_again_when_it_fails_and_emptied_at_a_stop(serve):
+    port = free_port()
+    service = serve(f"    broker: {{listen: '127.0.0.1:{port}'}}{COINS}")
+    with contextlib.suppress(OSError), connect(port)[0] as device:
+        device.sendall(packet(0x30, text("ümlaut".encode()) + b"1"))
+        service.wait_for_log("starting it again")
+    service.wait_for_log("subscribed", 2)
+    flood(port, [(b"coins/a/flip", b"1")] * 20_000)
+    service.stop()
+    assert "applied=20000 " in service.log()
 
 
 def test_the_demo_closes_in_on_the_truth():

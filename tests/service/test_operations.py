@@ -93,6 +93,16 @@ def test_on_a_full_disk_it_stops_acking_and_loses_nothing(broker, client, serve)
     ] * 5000
 
 
+def test_an_import_cannot_change_the_layout_under_the_service(broker, client, serve, tmp_path):
+    config = "beliefs: {x: {input: t, model: {type: categorical, prior: [a, b]}}}"
+    service = serve(config, "--broker", broker.url)
+    client.publish("t", "a")
+    client.record("streambayes/x/posterior", n=1)
+    cli("export", service.config, "-o", tmp_path / "backup")
+    write(service.config, config.replace("a, b", "a, b, c"))
+    assert "reload or stop" in cli("import", service.config, tmp_path / "backup", status=1).stderr
+
+
 def test_metrics_health_and_json_logs(broker, client, serve):
     service = serve(COINS, "--broker", broker.url, "--log-format", "json")
     client.publish_all([("coins/a/flip", "1"), ("coins/b/flip", "1"), ("coins/b/flip", "unknown")])

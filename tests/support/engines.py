@@ -32,3 +32,13 @@ def feed(engine, *messages):
     """The records and the reasons for rejections. A bare payload goes to the topic `t`."""
     batch = engine.process([m if isinstance(m, Message) else message(m) for m in messages], True)
     return list(map(strict_json, batch.encoded_records())), [r.reason for r in batch.rejections]
+
+
+def laid_out(model, value):
+    """A payload that gives the model this value under the path `v`."""
+    if not (paths := model.feature_paths()):
+        return {"v": value}
+    parts = (
+        value if isinstance(value, list) and len(value) > len(paths) else [value] * (len(paths) + 1)
+    )
+    return dict(zip(["v", *paths], parts, strict=False))

@@ -1,0 +1,42 @@
+"""The ticks that the service would have published between a log's messages."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+from streambayes.engine.feed import Feed
+from streambayes.message import Message
+
+_ROUNDING = 1e-6  # times are written to the microsecond
+
+
+class Ticks:
+    def __init__(self, feeds: Iterable[Feed]) -> None:
+        self._periods = {feed: period for feed in feeds if (period := feed.settings.tick_seconds())}
+        self._counts: dict[Feed, float] = {}
+        self._next = math.inf
+
+    def stretches(self, messages: list[Message]) -> Iterator[list[Message]]:
+        """Cut where a tick falls. Call `due` before applying each part."""
+        start = 0
+        while start < len(messages):
+            yield messages[start : start + 1]  # only now is the next tick known
+            stop = start = start + 1
+            while stop < len(messages) and not messages[stop].arrival >= self._next - _ROUNDING:
+                stop += 1
+            if stop > start:
+                yield messages[start:stop]
+            start = stop
+
+    def due(self, now: float) -> Iterator[tuple[Feed, float]]:
+        """Each tick up to now, in order."""
+        if now != now or not self._periods:
+            return
+        if not self._counts:
+            self._counts = {feed: now // period + 1 for feed, period in self._periods.items()}
+        while True:
+            feed = min(self._counts, key=lambda each: self._counts[each] * self._periods[each])
+            self._next = self._counts[feed] * self._periods[feed]
+            if self._next > now + _ROUNDING:
+                return
+            self._counts[feed] += 1
+            yield feed, self._next
