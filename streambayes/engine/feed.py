@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streambayes.engine.batch import Batch, Rejection, Tally, Update
-from streambayes.engine.fleet import REFUSALS, Fleet
+from streambayes.engine.fleet import Fleet
 from streambayes.engine.settings import BeliefSettings
 from streambayes.errors import Rejected
 from streambayes.inputs.conversion import Conversion
@@ -214,7 +214,8 @@ class Feed:
         )
         if verdicts is not None:
             for event in np.flatnonzero(verdicts):
-                self._reject(REFUSALS[verdicts[event]], indexes[event], batch)
+                reason = self.fleet.refusal(verdicts[event], values[event])
+                self._reject(reason, indexes[event], batch)
             kept = np.flatnonzero(verdicts == 0)
             indexes, keys = (tuple(part[event] for event in kept) for part in (indexes, keys))
             trace = trace[kept]

@@ -124,6 +124,12 @@ class Fleet:
         refused = self._kernel(*arguments, verdicts, trace)
         return verdicts if refused else None, trace
 
+    def refusal(self, verdict: int, value: Any) -> str:
+        """Why `apply` refused a value."""
+        impossible = verdict == sequence.IMPOSSIBLE
+        reason = self.model.why_impossible(np.atleast_1d(value)) if impossible else None
+        return reason or REFUSALS[verdict]
+
     def warm_up(self) -> None:
         """Compile now, and not while the first event waits."""
         self.apply(np.empty(0, np.int64), np.empty((0, 1)), np.empty(0), np.empty(0))

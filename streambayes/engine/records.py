@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from streambayes.inputs.keys import shown_key
-from streambayes.models.base import Columns
+from streambayes.models.base import OWN_FIELDS, Columns
 
 Record = dict[str, Any]
 
@@ -34,10 +34,20 @@ class Records:
 
     def encode(self) -> list[bytes]:
         """One JSON object for each record."""
+        if OWN_FIELDS[0] in self.columns or OWN_FIELDS[1] in self.columns:
+            return self._encode_with_own_fields()
         values = [c if isinstance(c, list) else c.tolist() for c in self.columns.values()]
         record_type = _record_type(("belief", "key", *self.columns))
         keys = map(shown_key, self.keys) if "%" in "".join(self.keys) else self.keys
         return list(map(_encode, map(record_type, repeat(self.belief), keys, *values)))
+
+    def _encode_with_own_fields(self) -> list[bytes]:
+        shared = {name: c for name, c in self.columns.items() if name not in OWN_FIELDS}
+        records = Records(self.belief, self.keys, shared).dicts()
+        for name in OWN_FIELDS:
+            for record, own in zip(records, self.columns.get(name, ()), strict=False):
+                record.update(own)
+        return list(map(_encode, records))
 
     def dicts(self) -> list[Record]:
         return list(map(msgspec.json.decode, self.encode()))

@@ -14,6 +14,9 @@ from streambayes.values import ValueKind
 Columns = dict[str, Array]
 """Record fields by name, with an entry for each state. NaN and None become null."""
 
+OWN_FIELDS = ("*", "pred_*")
+"""Columns with these names hold a dict for each state: fields that only its record has."""
+
 Truth = dict[str, Any]
 """Drawn parameters. `parameter` is the one that the posterior fields describe."""
 
@@ -34,6 +37,9 @@ class Model(Settings):
 
     open_slots: ClassVar[bool] = False
     """Whether a stored state stays valid when a change of settings adds slots."""
+
+    learns_fields: ClassVar[bool] = False
+    """Whether a record gains fields from its data, through the columns named in `OWN_FIELDS`."""
 
     @abstractmethod
     def value_kind(self) -> ValueKind: ...
@@ -76,6 +82,10 @@ class Model(Settings):
     def advice(self, forgets: bool) -> list[str]:
         """Warnings about settings that cannot do what they seem to."""
         return []
+
+    def why_impossible(self, value: Floats) -> str | None:
+        """Why the kernel gave this value probability 0, if there is more to say than that."""
+        return None
 
     def parameter(self, states: Floats, of: str | None = None) -> Distribution:
         """The posterior of the parameter, or of its component `of`."""

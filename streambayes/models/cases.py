@@ -21,6 +21,7 @@ from streambayes.models.base import (
     plug_in,
     two_sided,
 )
+from streambayes.models.bearings import Bearing
 from streambayes.models.distributions import Array, Distribution
 from streambayes.models.fixed import Fixed, FixedLabels, log_fixed
 from streambayes.models.kernel import Floats, Gap, Ints, advance, implements, update
@@ -28,11 +29,10 @@ from streambayes.models.mixture import Mixture, stack, weigh
 from streambayes.models.registry import AnyModel
 from streambayes.settings import Probability, Settings, problem_at
 from streambayes.values import (
-    DURATION,
-    NUMBER,
     TRUTH,
     LabelCounts,
     Labels,
+    Number,
     Trials,
     ValueKind,
     Vector,
@@ -105,6 +105,8 @@ class Likelihood(Settings):
         if self.model is not None and self.model.proper() != self.model:
             reason = "a learning model needs a prior here, or its evidence is undefined"
             raise problem_at(reason, "model")
+        if self.model is not None and self.model.learns_fields:
+            raise problem_at("rivals must share one list of labels", "model", "max_labels")
         return self
 
     def given(self) -> dict[str, Any]:
@@ -139,6 +141,16 @@ def _over_labels(name: str, source: Fixed | Model, labels: list[str]) -> Fixed |
     return source.model_copy(update={"prior": {label: prior[label] for label in labels}})
 
 
+def _widest(kinds: set[ValueKind]) -> ValueKind:
+    """Densities over different ranges compare: a value outside one's range rules that one out."""
+    if len(kinds) == 1:
+        return kinds.pop()
+    ranges = [kind for kind in kinds if type(kind) is Number and not kind.whole]
+    if len(ranges) < len(kinds):
+        raise ValueError("the likelihoods must all describe the same kind of value")
+    return min(ranges, key=lambda kind: kind.low)
+
+
 class Cases:
     """Named likelihoods side by side. `weights` are (cases, states), in the order given."""
 
@@ -149,10 +161,7 @@ class Cases:
         labels = list(dict.fromkeys(seen))
         self.sources = [_over_labels(name, source, labels) for name, source in sources.items()]
 
-        kinds = {source.value_kind() for source in self.sources}
-        if len(kinds) > 1 and kinds != {NUMBER, DURATION}:
-            raise ValueError("the likelihoods must all describe the same kind of value")
-        self.value_kind = kinds.pop() if len(kinds) == 1 else NUMBER
+        self.value_kind = _widest({source.value_kind() for source in self.sources})
 
         self._fixed: dict[type[Fixed], dict[int, Fixed]] = {}
         self.learners: dict[int, Model] = {}
@@ -248,7 +257,9 @@ class Cases:
         if isinstance(self.value_kind, Vector):
             positions = map(str, range(self.value_kind.size))
             return {f"{field}_{i}": column for i in positions for field, column in about(i).items()}
-        return about(None) | {"tail_p": two_sided(*self.last_tails(weights_before, states))}
+        tail = {"tail_p": two_sided(*self.last_tails(weights_before, states))}
+        # Rival directions have no common mean or interval: 350 and 10 do not average to 180.
+        return tail if isinstance(self.value_kind, Bearing) else about(None) | tail
 
     def draw(self, case: int, state: Floats, rng: np.random.Generator) -> Truth:
         learner = self.learners.get(case)

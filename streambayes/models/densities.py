@@ -9,11 +9,19 @@ import math
 from streambayes.models.kernel import jitable
 
 LOG_2PI = math.log(2 * math.pi)
-_STIRLING_FROM = 15.0
+STIRLING_FROM = 15.0
+_FADED = 1e-100
 
 
 @jitable
-def _stirling_remainder(x: float) -> float:
+def log1p_ratio(top: float, bottom: float) -> float:
+    """log(1 + top / bottom), also where forgetting has left `bottom` too small to divide by."""
+    ratio = top / bottom
+    return math.log1p(ratio) if ratio < math.inf else math.log(top) - math.log(bottom)
+
+
+@jitable
+def stirling_remainder(x: float) -> float:
     """lgamma(x) less its Stirling approximation, for x of 15 or more."""
     r = 1 / (x * x)
     return (1 / 12 - r * (1 / 360 - r * (1 / 1260 - r * (1 / 1680 - r / 1188)))) / x
@@ -22,14 +30,14 @@ def _stirling_remainder(x: float) -> float:
 @jitable
 def log_gamma_ratio(a: float, k: float) -> float:
     """lgamma(a + k) - lgamma(a)."""
-    if a < _STIRLING_FROM:
+    if a < STIRLING_FROM:
         return math.lgamma(a + k) - math.lgamma(a)
     leading = (a - 0.5) * math.log1p(k / a) + k * math.log(a + k) - k
-    return leading + _stirling_remainder(a + k) - _stirling_remainder(a)
+    return leading + stirling_remainder(a + k) - stirling_remainder(a)
 
 
 @jitable
-def _deviance(k: float, mean: float) -> float:
+def deviance(k: float, mean: float) -> float:
     """k log(k / mean) + mean - k."""
     v = (k - mean) / (k + mean)
     if abs(v) > 0.05:
@@ -46,16 +54,19 @@ def log_poisson(k: float, mean: float) -> float:
     """The Poisson log probability of k, which need not be whole."""
     if k == 0:
         return -mean
-    if k < _STIRLING_FROM:
+    if k < STIRLING_FROM:
         return k * math.log(mean) - mean - math.lgamma(k + 1)
-    return -_deviance(k, mean) - _stirling_remainder(k) - 0.5 * (LOG_2PI + math.log(k))
+    return -deviance(k, mean) - stirling_remainder(k) - 0.5 * (LOG_2PI + math.log(k))
 
 
 @jitable
 def log_gamma_poisson(k: float, shape: float, rate: float) -> float:
     """Log probability of the count k when its Poisson mean is Gamma(shape, rate)."""
     if k == 0:
-        return -shape * math.log1p(1 / rate)
+        return -shape * log1p_ratio(1.0, rate)
+    if shape < _FADED or rate < _FADED:  # the products below would underflow
+        orderings = log_gamma_ratio(k + 1, shape - 1) - math.lgamma(shape)
+        return orderings - shape * log1p_ratio(1.0, rate) - k * math.log1p(rate)
     # p(k) = likelihood * prior / posterior at any mean; the posterior's own keeps all three tame.
     mean = (shape + k) / (rate + 1)
     return (
@@ -63,6 +74,17 @@ def log_gamma_poisson(k: float, shape: float, rate: float) -> float:
         + log_poisson(shape, rate * mean)
         - log_poisson(shape + k, shape + k)
         + math.log(shape / (shape + k))
+    )
+
+
+@jitable
+def log_beta_prime(x: float, known: float, shape: float, rate: float) -> float:
+    """Log density of x ~ Gamma(known, r) with r ~ Gamma(shape, rate), over x ** (known - 1)."""
+    return (
+        log_gamma_ratio(shape, known)
+        - math.lgamma(known)
+        - known * math.log(rate + x)
+        - shape * log1p_ratio(x, rate)
     )
 
 

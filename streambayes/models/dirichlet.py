@@ -19,7 +19,7 @@ from streambayes.models.base import (
 from streambayes.models.counts import BetaBinomial
 from streambayes.models.densities import log_gamma_poisson
 from streambayes.models.distributions import Array, Beta, Distribution, scipy_stats
-from streambayes.models.kernel import Floats, Gap, advance, implements, update
+from streambayes.models.kernel import Floats, Gap, advance, implements, jitable, update
 from streambayes.settings import Label, Positive
 from streambayes.values import LabelCounts, Labels, ValueKind
 
@@ -40,16 +40,20 @@ def _fade(params: Any, state: Floats, gap: Gap) -> None:
         state[label] *= gap.keep
 
 
-@implements(update, OneLabel)
-def _count_one(params: OneLabel, state: Floats, x: Floats) -> float:
-    seen = int(x[0])
+@jitable
+def count_label(prior: Floats, state: Floats, seen: int) -> float:
     others = 0.0
-    for label in range(len(params.prior)):
+    for label in range(len(prior)):
         if label != seen:
-            others += params.prior[label] + state[label]
-    own = params.prior[seen] + state[seen]
+            others += prior[label] + state[label]
+    own = prior[seen] + state[seen]
     state[seen] += 1
     return -math.log1p(others / own)  # log(own / (own + others))
+
+
+@implements(update, OneLabel)
+def _count_one(params: OneLabel, state: Floats, x: Floats) -> float:
+    return count_label(params.prior, state, int(x[0]))
 
 
 @implements(update, ManyLabels)
@@ -84,7 +88,7 @@ class Shares(Model):
     def slots(self) -> list[str]:
         return [f"count:{label}" for label in self.pseudo_counts()]
 
-    def params(self) -> OneLabel | ManyLabels:
+    def params(self) -> tuple[Any, ...]:
         return (ManyLabels if self.many else OneLabel)(self._prior())
 
     def marginals(self, states: Floats) -> Beta:
@@ -100,6 +104,11 @@ class Shares(Model):
         """The MAP and ML shares. A flat or U-shaped posterior has no mode."""
         excess = np.maximum(self._prior() - 1 + states, 0)
         return excess / excess.sum(axis=1)[:, None], states / states.sum(axis=1)[:, None]
+
+    def tables(self, shares: Beta, at_map: Array, at_ml: Array) -> dict[str, Array]:
+        """The fields that each label has."""
+        tables = describe(shares) | {"map": at_map, "ml": at_ml, "alpha": shares.alpha}
+        return tables | {"pred_p": tables["mean"], "pred_map_p": at_map, "pred_ml_p": at_ml}
 
     def chances(self, states: Floats) -> list[Columns]:
         return [dict(zip(self.pseudo_counts(), self.marginals(states).mean().T, strict=True))]
@@ -120,14 +129,14 @@ def draw_labels(shares: Array, many: bool, rng: np.random.Generator, size: int) 
     return rng.choice(len(shares), (size, 1), p=shares).astype(np.float64)
 
 
-def _flat_if_listed(prior: object) -> object:
+def flat_if_listed(prior: object) -> object:
     if isinstance(prior, list) and all(isinstance(label, str | int | float) for label in prior):
         return dict.fromkeys(prior, 1)
     return prior
 
 
 class _Labelled(Shares):
-    prior: Annotated[dict[Label, Positive], BeforeValidator(_flat_if_listed), Field(min_length=2)]
+    prior: Annotated[dict[Label, Positive], BeforeValidator(flat_if_listed), Field(min_length=2)]
 
     open_slots: ClassVar[bool] = True
 
@@ -142,10 +151,7 @@ class _Labelled(Shares):
         return {"type": "categorical"}
 
     def summarise(self, states: Floats) -> Columns:
-        marginals = self.marginals(states)
-        at_map, at_ml = self.estimates(states)
-        tables = describe(marginals) | {"map": at_map, "ml": at_ml, "alpha": marginals.alpha}
-        tables |= {"pred_p": tables["mean"], "pred_map_p": at_map, "pred_ml_p": at_ml}
+        tables = self.tables(self.marginals(states), *self.estimates(states))
         return by_name(tables, list(self.prior))
 
     def parameter(self, states: Floats, of: str | None = None) -> Beta:

@@ -5,6 +5,7 @@ An undefined distribution has NaN parameters, and so NaN answers.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -208,3 +209,27 @@ class Lomax(Distribution):
     def frozen(self) -> Any:
         shape, scale = only(self.shape, self.scale)
         return scipy_stats().lomax(shape, scale=scale)
+
+
+def custom_frozen(
+    distribution: Distribution, support: tuple[float, float], **given: Callable[[Array], Array]
+) -> Any:
+    """A SciPy distribution that SciPy lacks, for parameters that hold one entry.
+
+    `given` holds `pdf` or `pmf`, and any other method of arrays, such as `ppf`.
+    """
+
+    def one_by_one(method: Callable[[Any], Array]) -> Callable[[Array], Array]:
+        return np.vectorize(lambda x: np.asarray(method(x)).item(), otypes=[float])
+
+    def quietly(method: Callable[[Array], Array]) -> Callable[[Any, Array], Array]:
+        return np.errstate(all="ignore")(lambda _, x: method(x))
+
+    own = {"cdf": distribution.cdf, "sf": distribution.sf, "ppf": distribution.quantile}
+    functions = {name: one_by_one(method) for name, method in own.items()} | given
+    methods: dict[str, Any] = {f"_{name}": quietly(method) for name, method in functions.items()}
+    mean, sd = only(distribution.mean(), distribution.sd())
+    methods["_stats"] = lambda _: (mean, sd * sd, None, None)
+    base = scipy_stats().rv_discrete if distribution.discrete else scipy_stats().rv_continuous
+    name = type(distribution).__name__
+    return type(name, (base,), methods)(a=support[0], b=support[1], name=name)()

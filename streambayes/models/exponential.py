@@ -6,6 +6,7 @@ from typing import ClassVar, Literal, NamedTuple
 import numpy as np
 
 from streambayes.models.base import Columns, Truth, plug_in, refuse_component
+from streambayes.models.densities import log1p_ratio
 from streambayes.models.distributions import Array, Distribution, Lomax
 from streambayes.models.gamma import LAST, Rate, count_events, fade_rate
 from streambayes.models.kernel import Floats, advance, implements, update
@@ -23,11 +24,12 @@ implements(advance, ExponentialParams)(fade_rate)
 @implements(update, ExponentialParams)
 def _add_duration(params: ExponentialParams, state: Floats, x: Floats) -> float:
     if x[0] < 0:  # a rival hypothesis may allow it
+        count_events(params, state, x[0], 0.0, 0.0)
         return -math.inf
     shape, rate = count_events(params, state, x[0], 1.0, x[0])
     if shape == 0 or rate == 0:
         return math.nan
-    return math.log(shape / rate) - (shape + 1) * math.log1p(x[0] / rate)  # Lomax
+    return math.log(shape) - math.log(rate) - (shape + 1) * log1p_ratio(x[0], rate)  # Lomax
 
 
 class Exponential(Rate):

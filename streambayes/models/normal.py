@@ -137,17 +137,9 @@ class _Posterior(NamedTuple):
     beta: Array
 
 
-class Normal(Model):
-    """The true value behind noisy readings.
+class Level(Model):
+    """What the normal and lognormal models have in common."""
 
-    >>> from streambayes import Belief
-    >>> room = Belief(Normal())
-    >>> room.update_many([20.0, 21.0, 22.0])
-    >>> [round(room.record()[field], 2) for field in ("lo", "mean", "hi")]
-    [18.52, 21.0, 23.48]
-    """
-
-    type: Literal["normal"] = "normal"
     noise_sd: Positive | None = None
     prior: NormalInverseGamma | MeanAndSd | None = None
 
@@ -170,7 +162,7 @@ class Normal(Model):
     def slots(self) -> list[str]:
         return ["weight", "mean", "mean_rest", "squares", "last_z", "last_dof"]
 
-    def params(self) -> UnknownNoise | KnownNoise:
+    def level_params(self) -> UnknownNoise | KnownNoise:
         prior = self.prior
         if isinstance(prior, NormalInverseGamma):
             return UnknownNoise(prior.mean, prior.kappa, prior.alpha, prior.beta)
@@ -188,7 +180,7 @@ class Normal(Model):
         return self.model_copy(update={"prior": self.prior or stand_in})
 
     def _posterior(self, states: Floats) -> _Posterior:
-        params, weight = self.params(), states[:, WEIGHT]
+        params, weight = self.level_params(), states[:, WEIGHT]
         kappa = params.kappa + weight
         mean = blend(params.kappa, params.mean, weight, states[:, MEAN])
         if isinstance(params, KnownNoise):
@@ -244,3 +236,19 @@ class Normal(Model):
 
     def observe(self, truth: Truth, rng: np.random.Generator, size: int) -> Floats:
         return rng.normal(truth["parameter"], truth["noise_sd"], (size, 1))
+
+
+class Normal(Level):
+    """The true value behind noisy readings.
+
+    >>> from streambayes import Belief
+    >>> room = Belief(Normal())
+    >>> room.update_many([20.0, 21.0, 22.0])
+    >>> [round(room.record()[field], 2) for field in ("lo", "mean", "hi")]
+    [18.52, 21.0, 23.48]
+    """
+
+    type: Literal["normal"] = "normal"
+
+    def params(self) -> UnknownNoise | KnownNoise:
+        return self.level_params()

@@ -1,5 +1,6 @@
 """Every model, by the name that a config's `type` gives it."""
 
+from collections.abc import Container
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -18,12 +19,28 @@ MODELS = {
     "exponential": "exponential.Exponential",
     "normal": "normal.Normal",
     "mvnormal": "mvnormal.MvNormal",
+    "geometric": "negative_binomial.Geometric",
+    "negative_binomial": "negative_binomial.NegativeBinomial",
+    "lognormal": "lognormal.Lognormal",
+    "gamma": "lifetimes.GammaDurations",
+    "weibull": "lifetimes.Weibull",
+    "pareto": "pareto.Pareto",
+    "uniform": "uniform.Uniform",
+    "angle": "angle.Angle",
     "hypotheses": "hypotheses.Hypotheses",
 }
 
+# A setting that selects another class for the same type.
+VARIANTS = {
+    "normal": ("known_mean", "spread.Spread"),
+    "categorical": ("max_labels", "open_labels.OpenCategorical"),
+    "hypotheses": ("grid", "grid.Grid"),
+}
 
-def model_class(name: str) -> type[Model]:
-    module, _, attribute = MODELS[name].rpartition(".")
+
+def model_class(name: str, settings: Container[str] = ()) -> type[Model]:
+    varied = name in VARIANTS and VARIANTS[name][0] in settings
+    module, _, attribute = (VARIANTS[name][1] if varied else MODELS[name]).rpartition(".")
     found: type[Model] = getattr(import_module(f"streambayes.models.{module}"), attribute)
     return found
 
@@ -37,7 +54,7 @@ def _by_type(settings: Any, info: ValidationInfo) -> Any:
     if not isinstance(name, str) or name not in MODELS:
         fault = "a model needs a type" if name is None else f"unknown model {name!r}"
         raise problem_at(f"{fault}; {suggest(str(name), MODELS)}", "type")
-    return model_class(name).model_validate(settings, context=info.context)
+    return model_class(name, settings).model_validate(settings, context=info.context)
 
 
 AnyModel = Annotated[SerializeAsAny[Model], BeforeValidator(_by_type)]

@@ -32,7 +32,7 @@ def check_model(model: Model | Mapping[str, Any], events: int = 60, seed: int = 
     times = (_START + _STEP * np.arange(events)).tolist()
     for half_life in (None, "10 events", "10m"):
         records = Belief(model, half_life=half_life).trace(values, times=times)
-        _check_fields([Belief(model).record(), *records])
+        _check_fields(model, [Belief(model).record(), *records])
         _check_evidence(records)
         _check_batches_and_keys(model, half_life, values, times, records, rng)
     _check_bad_values(model, values, times)
@@ -52,7 +52,9 @@ def assert_same_records(
             assert close or value == other, f"record {index}: {field} is {value}, not {other}"
 
 
-def _check_fields(records: Sequence[Record]) -> None:
+def _check_fields(model: Model, records: Sequence[Record]) -> None:
+    if model.learns_fields:  # it may gain fields, but never lose one
+        records = [{field: record[field] for field in records[0]} for record in records]
     assert all(list(record) == list(records[0]) for record in records), "the fields must not vary"
     for field in records[0]:
         seen = [record[field] for record in records if record[field] is not None]
@@ -117,4 +119,4 @@ def _check_bad_values(model: Model, values: list[Any], times: list[float]) -> No
                 ruled_out = any(field.startswith("p_") for field in before)
                 applied = belief.record()["n"] - count
                 assert ruled_out or applied == len(values) - history, f"{value!r} ruined the state"
-                _check_fields([before, belief.record()])
+                _check_fields(model, [before, belief.record()])
