@@ -11,8 +11,10 @@ import numpy as np
 from streambayes.engine.fleet import Fleet
 from streambayes.engine.records import Records
 from streambayes.models.kernel import Floats
+from streambayes.models.sequence import STATE
 
 BELIEF_OUTCOMES = ("applied", "missing", "duplicate", "rejected", "filtered")
+APPLIED, MISSING, DUPLICATE, REJECTED, FILTERED = BELIEF_OUTCOMES
 OUTCOMES = (*BELIEF_OUTCOMES, "retained", "unmatched", "dropped")
 
 
@@ -45,6 +47,15 @@ class Update(NamedTuple):
 
     def records(self) -> Records:
         return self.fleet.records(self.keys, self.trace)
+
+    def alarms(self) -> Records | None:
+        """The records of the events that raised an alarm, whether or not the batch was traced."""
+        slot = self.fleet.model.alarm_slot
+        if slot is None or not len(raised := np.flatnonzero(self.trace[:, STATE + slot])):
+            return None
+        return self.fleet.records(
+            [self.keys[event] for event in raised.tolist()], self.trace[raised]
+        )
 
 
 @dataclass

@@ -1,11 +1,16 @@
 """Paths into a JSON payload."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import accumulate, islice
 from typing import Any
 
 _STEP = re.compile(r"""\[(-?\d+)\]|\["([^"]*)"\]|\['([^']*)'\]|(?:^|\.)([^.\[]+)""")
 _FROM_ROOT = re.compile(r"\$(?:\.|(?=\[)|$)")
+
+_INDEX = re.compile(r"-?\d{1,18}")
+_PLAIN_NAME = re.compile(r"[^.\[$][^.\[]*")
+_MOST_LEAVES, _MOST_ITEMS, _LONGEST_PATH = 200, 8, 200
 
 Getter = Callable[[Any], Any]
 
@@ -23,6 +28,10 @@ class JsonPath:
         self.from_root = root is not None
         self._rest = (text[root.end() :] if root else text).removeprefix(".")
         self.steps = _parse(self._rest)
+        self._other_names = [
+            (step, [name for name in _dotted(self.steps[at:]) if name != step])
+            for at, step in enumerate(self.steps)
+        ]
         self.get: Getter = self._get_field if self.steps == [self._rest] else self._get_nested
         """The value at the path, or None where it is absent."""
 
@@ -31,20 +40,59 @@ class JsonPath:
 
     def _get_nested(self, document: Any) -> Any:
         value = document
-        try:
-            for step in self.steps:
-                if type(value) is str:
-                    return None
-                value = value[step]
-        except (KeyError, IndexError, TypeError):
-            if type(document) is dict and self._rest in document:  # a column such as "T [C]"
-                return document[self._rest]
-            return _find(document, self.steps)
+        for step in self.steps:
+            kind = type(value)
+            if kind is dict:
+                if step not in value:
+                    return self._get_leniently(document)
+            elif kind is not list or isinstance(step, str) or not -len(value) <= step < len(value):
+                return self._get_leniently(document)
+            value = value[step]
         return value
+
+    def _get_leniently(self, document: Any) -> Any:
+        if type(document) is dict and self._rest in document:  # a column such as "T [C]"
+            return document[self._rest]
+        # Absent fields are common, so the search runs only where it might succeed.
+        value = document
+        for step, other_names in self._other_names:
+            if type(value) is not dict:
+                return _find(document, self.steps) if type(value) is list else None
+            if not value.keys().isdisjoint(other_names):
+                return _find(document, self.steps)
+            value = value.get(step)
+        return None
 
     def put(self, document: Any, value: Any) -> Any:
         """The document with `value` at this path. None stands for an empty document."""
         return _put(document, self.steps, value)
+
+
+def leaves(
+    document: Any, whole: Callable[[Any], bool] = lambda value: False
+) -> Iterator[tuple[str, Any]]:
+    """The first of a document's scalars, and of the values that `whole` picks, with their paths.
+
+    >>> list(leaves({"a": [1], "PM2.5": 7}))
+    [('a[0]', 1), ('["PM2.5"]', 7)]
+    """
+
+    def walk(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+        if len(path) > _LONGEST_PATH:
+            return
+        if type(value) not in (dict, list) or whole(value):
+            yield path, value
+        elif type(value) is list:
+            for index, item in enumerate(value[:_MOST_ITEMS]):
+                yield from walk(item, f"{path}[{index}]")
+        else:
+            for name, item in value.items():
+                if _PLAIN_NAME.fullmatch(name):
+                    yield from walk(item, f"{path}.{name}" if path else name)
+                elif quote := next((mark for mark in "\"'" if mark not in name), None):
+                    yield from walk(item, f"{path}[{quote}{name}{quote}]")
+
+    return islice(walk(document, ""), _MOST_LEAVES)
 
 
 def _parse(text: str) -> list[str | int]:
@@ -59,16 +107,20 @@ def _parse(text: str) -> list[str | int]:
     return steps
 
 
+def _dotted(steps: list[str | int]) -> Iterator[str]:
+    """The first step as a field's name, then the first two, and so on."""
+    return accumulate(map(str, steps), "{}.{}".format)
+
+
 def _find(value: Any, steps: list[str | int]) -> Any:
     """The lenient lookup: a field's name may hold dots, and `.0` may index a list."""
     if not steps:
         return value
-    if type(value) is list and re.fullmatch(r"-?\d+", str(steps[0])):
+    if type(value) is list and _INDEX.fullmatch(str(steps[0])):
         index = int(steps[0])
         return _find(value[index], steps[1:]) if -len(value) <= index < len(value) else None
     if type(value) is dict:
-        for count in range(1, len(steps) + 1):
-            name = ".".join(map(str, steps[:count]))
+        for count, name in enumerate(_dotted(steps), 1):
             if name in value and (found := _find(value[name], steps[count:])) is not None:
                 return found
     return None

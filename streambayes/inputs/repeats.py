@@ -1,12 +1,13 @@
 """The rules that tell a new reading from one that was already counted."""
 
 from collections import deque
+from operator import sub
 from typing import Any
 
 from streambayes.errors import Rejected, brief
 from streambayes.inputs.memory import ID, LAST, TOTAL, Entry, Memory
 from streambayes.inputs.settings import Input
-from streambayes.values import as_text
+from streambayes.values import as_text, is_missing
 
 MAX_IDS = 500_000
 MAX_ID_LENGTH = 256
@@ -24,8 +25,9 @@ class SeenIds:
 
     def is_repeat(self, key: str, raw_id: Any, arrival: float) -> bool:
         """Note an id. An event without one is never a repeat."""
-        if raw_id is None or not (text := as_text(raw_id)):
+        if is_missing(raw_id):
             return False
+        text = as_text(raw_id)
         if len(text) > MAX_ID_LENGTH:
             raise Rejected(f"the id {brief(text)} is longer than {MAX_ID_LENGTH} characters")
         entries, queue = self._memory.entries, self._oldest_first
@@ -50,7 +52,8 @@ class Repeats:
         self._always, self._window = settings.changes_only, settings.repeat_window or 0.0
         self.compares = self._always or bool(self._window)
         # Named by what was read, so that an edited config never subtracts one field from another.
-        self._detail = f"{name} {settings.value_paths()} {settings.scale} {settings.offset}"
+        read = (name, settings.topic, *settings.value_paths(), settings.scale, settings.offset)
+        self._detail = " ".join(map(str, read))
 
     def is_repeat(self, key: str, value: Any, time: float) -> bool:
         """Whether the value is the key's last one again. The window opens at the copy we kept."""
@@ -68,14 +71,17 @@ class Repeats:
 
     def increase(self, key: str, totals: list[float], time: float) -> list[float] | None:
         """What running totals gained since the last reading; None for a first or stale one."""
-        if min(totals) < 0:
-            raise Rejected(f"a counter cannot be negative, and this one reads {min(totals):g}")
         entry = (TOTAL, key, self._detail)
         last = self._memory.get(entry)
+        if last is not None and len(totals) == 1 == len(last[0]) and totals >= last[0]:
+            self._memory.put(entry, (totals, time))  # the usual case, at half the cost
+            return [totals[0] - last[0][0]]
+        if min(totals) < 0:
+            raise Rejected(f"a counter cannot be negative, and this one reads {min(totals):g}")
         gains = None
         if last is not None and len(last[0]) == len(totals):
             before, then = last
-            gains = [total - old for total, old in zip(totals, before, strict=True)]
+            gains = list(map(sub, totals, before))
             if min(gains) < 0:
                 overtaken = then is not None and then - _DAY < time < then
                 was_reset = any(

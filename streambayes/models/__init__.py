@@ -7,13 +7,17 @@ from streambayes.models.registry import MODELS, VARIANTS, model_class
 
 if TYPE_CHECKING:
     from streambayes.models.angle import Angle as Angle
+    from streambayes.models.auto.model import Auto as Auto
     from streambayes.models.beta import Bernoulli as Bernoulli
     from streambayes.models.beta import Binomial as Binomial
+    from streambayes.models.changepoint import ChangePoint as ChangePoint
     from streambayes.models.dirichlet import Categorical as Categorical
     from streambayes.models.dirichlet import Multinomial as Multinomial
     from streambayes.models.exponential import Exponential as Exponential
     from streambayes.models.grid import Grid as Grid
+    from streambayes.models.hmm import Hmm as Hmm
     from streambayes.models.hypotheses import Hypotheses as Hypotheses
+    from streambayes.models.kalman import Kalman as Kalman
     from streambayes.models.lifetimes import GammaDurations as GammaDurations
     from streambayes.models.lifetimes import Weibull as Weibull
     from streambayes.models.lognormal import Lognormal as Lognormal
@@ -24,6 +28,7 @@ if TYPE_CHECKING:
     from streambayes.models.open_labels import OpenCategorical as OpenCategorical
     from streambayes.models.pareto import Pareto as Pareto
     from streambayes.models.poisson import Poisson as Poisson
+    from streambayes.models.regression import Regression as Regression
     from streambayes.models.spread import Spread as Spread
     from streambayes.models.uniform import Uniform as Uniform
 

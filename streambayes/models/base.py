@@ -1,5 +1,6 @@
 """What a model is: frozen settings, a kernel, and the summaries of its states."""
 
+import builtins
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
@@ -41,6 +42,17 @@ class Model(Settings):
     learns_fields: ClassVar[bool] = False
     """Whether a record gains fields from its data, through the columns named in `OWN_FIELDS`."""
 
+    counts_messages: ClassVar[bool] = False
+    """Whether a message is an observation of 1 when its input reads no value."""
+
+    alarm_slot: ClassVar[int | None] = None
+    """The slot that is nonzero after an event whose record must never be skipped."""
+
+    @classmethod
+    def variant(cls, settings: Mapping[str, Any]) -> builtins.type["Model"]:
+        """The class that serves these settings, where one `type` has several."""
+        return cls
+
     @abstractmethod
     def value_kind(self) -> ValueKind: ...
 
@@ -75,6 +87,14 @@ class Model(Settings):
         """Whether the seconds between events matter, apart from forgetting."""
         return False
 
+    def tick_seconds(self) -> float | None:
+        """How often to publish during silence, if silence alone changes the belief."""
+        return None
+
+    def gaps(self, truth: Truth, rng: np.random.Generator, size: int) -> Floats | None:
+        """The seconds before each drawn observation, if the model has a say in them."""
+        return None
+
     def feature_paths(self) -> list[str]:
         """Payload paths to read besides the input's value, which becomes `[value, *features]`."""
         return []
@@ -96,6 +116,10 @@ class Model(Settings):
     ) -> Distribution:
         """The distribution of the next number, or of its component `of`."""
         raise Unanswerable(f"the next value of a {self.type} model is not a number")
+
+    def predictive_given(self, states: Floats, given: Any) -> Distribution:
+        """The distribution of the next number, for these values of the features."""
+        raise Unanswerable(f"a {self.type} model has no features")
 
     def last_tails(self, states: Floats) -> tuple[Array, Array]:
         """P(X <= x) and P(X >= x) for the last observation, as predicted before it."""

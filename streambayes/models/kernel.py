@@ -17,12 +17,18 @@ import numpy as np
 from numba.extending import overload, register_jitable
 from numpy.typing import NDArray
 
+from streambayes import times
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Division by zero gives inf or NaN, as in NumPy; the caller checks the state afterwards.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy"}
+# A call passes seven words for each array, which costs more than most kernels' arithmetic.
+_INLINED = _OPTIONS | {"forceinline": True}
+
+MOST_UNROLLED = 8
 
 _IMPLEMENTATIONS: dict[tuple[Callable[..., Any], type], Callable[..., Any]] = {}
 
@@ -36,13 +42,27 @@ class Gap(NamedTuple):
     """Never negative, and 0 before the first event."""
     now: float
     """The time at the end of the gap; NaN if events have none."""
+    decay: float = 0.0
+    """The rate of forgetting in time, per second."""
 
 
+def verb(function: Function) -> Function:
+    """Make a function of (params, state, argument) choose its implementation by `params`."""
+
+    def choose(params: Any, state: Any, argument: Any) -> Any:
+        return _IMPLEMENTATIONS.get((function, params.instance_class))
+
+    overload(function, jit_options=_INLINED, strict=False)(choose)
+    return function
+
+
+@verb
 def advance(params: Any, state: Floats, gap: Gap) -> None:
     """Carry a state to the moment of its next observation."""
     raise NotImplementedError("only compiled code can call this")
 
 
+@verb
 def update(params: Any, state: Floats, x: Floats) -> float:
     """Condition a state on `x`, and return log p(x) under the state as it was.
 
@@ -52,7 +72,7 @@ def update(params: Any, state: Floats, x: Floats) -> float:
 
 
 def implements(verb: Callable[..., Any], *params_types: type) -> Callable[[Function], Function]:
-    """Register a function as `advance` or `update` for these types of parameters."""
+    """Register a function as a verb, such as `update`, for these types of parameters."""
 
     def register(function: Function) -> Function:
         for params_type in params_types:
@@ -64,7 +84,15 @@ def implements(verb: Callable[..., Any], *params_types: type) -> Callable[[Funct
 
 def jitable(function: Function) -> Function:
     """Let kernels call a function. It stays plain Python for other callers."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    return cast(Function, register_jitable(**_INLINED)(function))
+
+
+def unrolled(count: int) -> tuple[int, ...]:
+    """A parameter that tells the compiler a small count, since a tuple's length is in its type.
+
+    Loops over `len(unrolled) or count` then run up to twice as fast. Each count compiles once.
+    """
+    return (0,) * count if count <= MOST_UNROLLED else ()
 
 
 def compiled(function: Function, *example: Any) -> Function:
@@ -88,17 +116,7 @@ def _compile(function: Any, signature: tuple[Any, ...]) -> Any:
 
 
 def _kernel_sources() -> list[Path]:
-    own = set(Path(__file__).parent.rglob("*.py"))
+    # Numba freezes constants into the code, and kernels take one from `times`.
+    own = {*Path(__file__).parent.rglob("*.py"), Path(times.__file__)}
     plugged_in = {Path(inspect.getfile(function)) for function in _IMPLEMENTATIONS.values()}
     return sorted(own | {path for path in plugged_in if path.is_file()})
-
-
-def _dispatch_by_params(verb: Callable[..., Any]) -> None:
-    def choose(params: Any, state: Any, argument: Any) -> Any:
-        return _IMPLEMENTATIONS.get((verb, params.instance_class))
-
-    overload(verb, jit_options=_OPTIONS, strict=False)(choose)
-
-
-_dispatch_by_params(advance)
-_dispatch_by_params(update)

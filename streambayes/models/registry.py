@@ -28,6 +28,11 @@ MODELS = {
     "uniform": "uniform.Uniform",
     "angle": "angle.Angle",
     "hypotheses": "hypotheses.Hypotheses",
+    "changepoint": "changepoint.ChangePoint",
+    "auto": "auto.model.Auto",
+    "hmm": "hmm.Hmm",
+    "kalman": "kalman.Kalman",
+    "regression": "regression.Regression",
 }
 
 # A setting that selects another class for the same type.
@@ -54,7 +59,9 @@ def _by_type(settings: Any, info: ValidationInfo) -> Any:
     if not isinstance(name, str) or name not in MODELS:
         fault = "a model needs a type" if name is None else f"unknown model {name!r}"
         raise problem_at(f"{fault}; {suggest(str(name), MODELS)}", "type")
-    return model_class(name, settings).model_validate(settings, context=info.context)
+    return (
+        model_class(name, settings).variant(settings).model_validate(settings, context=info.context)
+    )
 
 
 AnyModel = Annotated[SerializeAsAny[Model], BeforeValidator(_by_type)]

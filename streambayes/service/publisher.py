@@ -1,5 +1,6 @@
 """What goes out, and when: records, the status, and reports of rejected messages."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -21,7 +22,7 @@ from streambayes.store.delivery import Published
 
 log = structlog.get_logger()
 
-QUIET_RATE, QUIET_BURST = 1000, 1000
+QUIET_RATE, QUIET_BURST = 2000, 1000
 """Up to this many events a second, each gets its own record."""
 HOLD_SECONDS = 0.25
 """Under load, how long a changed key waits for more changes."""
@@ -59,6 +60,9 @@ class Publisher:
         self.waiting: dict[int, int] = {}
         """Outbox tickets, with how many of their messages are unconfirmed."""
         self.confirmed: list[int] = []
+        self.ticks: dict[str, float] = {}
+        """The moment that the records of each moving belief describe."""
+        self.changed_beliefs: set[str] = set()
         will = Will(output.status_topic, b"offline", output.qos, output.retain)
         self.sender = Sender(Dialer(endpoint, client_id, will=will))
         self.sender.on_connected = self._on_connected
@@ -81,21 +85,34 @@ class Publisher:
     def is_behind(self) -> bool:
         return self.sender.connected and bool(self._due)
 
-    def is_quiet(self, events: int) -> bool:
+    def sends_each(self, events: int) -> bool:
+        """Whether a batch of this size gets a record for each event."""
+        if self.output.every == "event":
+            return True
         backlog = self._held or self._due or self.sender.unconfirmed() > QUIET_BURST
         return not backlog and self.sender.connected and self._quiet.available() >= events
 
-    def messages_for(self, batch: Batch) -> list[Published]:
-        return [m for u in batch.updates for m in record_messages(self.output, u.records())]
+    def lasting_messages(self, batch: Batch) -> list[Published]:
+        """What must reach the broker even after a crash, and so goes through the outbox."""
+        alarms = [records for update in batch.updates if (records := update.alarms())]
+        if self.output.every == "event" or (alarms and batch.traced):
+            return self._messages(update.records() for update in batch.updates)
+        return self._messages(alarms)
+
+    def _messages(self, records: Iterable[Records]) -> list[Published]:
+        return [message for each in records for message in record_messages(self.output, each)]
 
     def send_from_outbox(self, ticket: int, messages: Sequence[Published]) -> None:
         self.waiting[ticket] = len(messages)
-        self._send(messages, ticket)
+        self.send(messages, ticket)
 
-    def offer(self, batch: Batch) -> None:
+    def offer(self, batch: Batch, through_outbox: bool) -> None:
         """Publish each event if the stream is quiet, or else each key's latest in a moment."""
+        self.changed_beliefs.update(update.fleet.name for update in batch.updates)
+        if batch.traced and through_outbox:
+            return
         if batch.traced and self._quiet.allows(batch.event_count()):
-            self._send(self.messages_for(batch))
+            self.send(self._messages(update.records() for update in batch.updates))
             return
         if batch.updates and not self._held:
             self._held_since = time.monotonic()
@@ -104,11 +121,18 @@ class Publisher:
 
     def refresh(self, belief: str, keys: Iterable[str]) -> None:
         """Publish these keys as they are now."""
+        self.changed_beliefs.add(belief)
         self._due.setdefault(belief, {}).update(dict.fromkeys(keys))
 
     def catch_up(self, belief: str) -> None:
         """Publish every key, whenever there is nothing more urgent."""
+        self.changed_beliefs.add(belief)
         self._catching_up[belief] = iter(list(self.fleets[belief].rows))
+
+    def tick(self, belief: str, moment: float) -> None:
+        self.ticks[belief] = moment
+        if belief not in self._catching_up:  # starting over would starve a large fleet's last keys
+            self.catch_up(belief)
 
     def pump(self, flush: bool = False) -> None:
         """Encode and send what is due, as far as the broker keeps up."""
@@ -135,7 +159,8 @@ class Publisher:
                 return
             fleet = self.fleets.get(belief)
             if fleet is not None and (chunk := [key for key in chunk if key in fleet.rows]):
-                self._send(record_messages(self.output, fleet.records(chunk)))
+                records = fleet.records(chunk, now=self.ticks.get(belief, math.nan))
+                self.send(record_messages(self.output, records))
 
     async def work_off(self, patience: float, seconds: float, flush: bool = False) -> None:
         """Give what is due the whole processor, for a bounded time."""
@@ -154,7 +179,7 @@ class Publisher:
         status = b"online" if online else b"offline"
         if self.sender.connected and status != self._status and (online or self._status):
             self._status = status
-            self._send([(self.output.status_topic, status)])
+            self.send([(self.output.status_topic, status)])
 
     def report(self, batch: Batch, messages: Sequence[Message]) -> None:
         for index, belief, reason in batch.rejections:
@@ -171,7 +196,7 @@ class Publisher:
                 )
                 self.sender.send([Outgoing(self.output.errors_topic, payload, self.output.qos)])
 
-    def _send(self, messages: Iterable[Published], ticket: int = 0) -> None:
+    def send(self, messages: Iterable[Published], ticket: int = 0) -> None:
         qos, retain = self.output.qos, self.output.retain
         self.sender.send(
             [Outgoing(topic, payload, qos, retain, ticket) for topic, payload in messages]
