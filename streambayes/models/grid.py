@@ -59,10 +59,11 @@ def _fit(family: int, known: float, at: float, weight: float, total: float, rest
     if family <= BINOMIAL:  # the successes are `total` and the failures `rest`
         return -_misfit(total, (total + rest) * at) - _misfit(rest, (total + rest) * (1 - at))
     if family == MEAN:
-        return -0.5 * weight * (((total - at) + rest) / known) ** 2
+        z = ((total - at) + rest) / known
+        return -0.5 * weight * z * z
     if family == POISSON:
         return -_misfit(total, max(weight * at, 1e-150))
-    rate = at if family == EXPONENTIAL else 1 / (at * at)
+    rate: float = at if family == EXPONENTIAL else 1 / (at * at)
     if total * rate < 1e-100:
         return weight * math.log(rate)
     return -_misfit(weight, total * rate)

@@ -149,4 +149,5 @@ class Weibull(Scale):
         return transformed_tails(states, Lomax(*self.before(states)).tails(states[:, LAST]))
 
     def observe(self, truth: Truth, rng: np.random.Generator, size: int) -> Floats:
-        return np.maximum(truth["parameter"] * rng.weibull(self.shape, (size, 1)), SMALLEST)
+        scale: float = truth["parameter"]
+        return np.maximum(scale * rng.weibull(self.shape, (size, 1)), SMALLEST)

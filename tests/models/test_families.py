@@ -1,5 +1,9 @@
 """The further families against quadrature over SciPy's own likelihoods."""
 
+import json
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -126,3 +130,20 @@ def test_labels_are_learned_up_to_the_cap():
     assert reasons == ["the new label 'c' would exceed max_labels (2)"]
     assert "pred_p_b" not in records[0]
     assert_fields(records[-1], **{"pred_p_b": 2.5 / 4, 'pred_p_a"é': 1.5 / 4, "pred_new_p": 0})
+
+
+def test_learned_labels_survive_the_store_and_an_export(tmp_path):
+    config = tmp_path / "config.yaml"
+    config.write_text("beliefs: {b: {input: {topic: t}, model: {type: categorical, max_labels: 3}}}")
+    log = tmp_path / "log.jsonl"
+    log.write_text('{"tst": 1772366400, "topic": "t", "payload": "Überlast 7"}\n')
+
+    def run(command, *arguments, store):
+        line = [sys.executable, "-m", "streambayes", command, config, *arguments, "--store", store]
+        return subprocess.run(line, check=True, capture_output=True).stdout
+
+    first, second, backup = tmp_path / "a.db", tmp_path / "b.db", tmp_path / "backup.jsonl"
+    run("replay", log, store=first)
+    backup.write_bytes(run("export", store=first))
+    run("import", backup, store=second)
+    assert_fields(json.loads(run("show", "--json", store=second)), **{"pred_p_Überlast 7": 2 / 3})
