@@ -40,6 +40,8 @@ class Roles:
     retain: str | None
     value: str | None
     """What an input with no `value` path reads."""
+    aliases: dict[str, str]
+    """Columns by the config's spelling, where that differs only in case."""
     is_history: bool
     is_influx: bool
 
@@ -75,10 +77,7 @@ def assign_roles(first_row: dict[str, Any], options: LogOptions) -> Roles:
     elif "_measurement" in names:
         template = "{_measurement}/{_field}" if "_field" in names else "{_measurement}"
     else:
-        raise LogError(
-            "a table needs a topic for its rows: give --topic, such as --topic sensors/a or "
-            f"--topic 'sensors/{{COLUMN}}'. {_listing(names)}"
-        )
+        raise LogError(f"{_topic_advice(options.config_topics)}. {_listing(names)}")
     topic = _PLACEHOLDER.split(template)
     choices = [*names, *ENTITY_PARTS] if is_history else names
     topic[1::2] = [_named(name, choices, "--topic") for name in topic[1::2]]
@@ -93,8 +92,26 @@ def assign_roles(first_row: dict[str, Any], options: LogOptions) -> Roles:
         payload=by_simple_name.get("payload") if own_topic else None,
         retain=by_simple_name.get("retain") or by_simple_name.get("retained"),
         value=data[0] if len(data) == 1 else None,
+        aliases=_aliases(options.config_paths, names),
         is_history=is_history,
         is_influx=is_influx,
+    )
+
+
+def _aliases(paths: Sequence[str], names: list[str]) -> dict[str, str]:
+    alike = {path: [name for name in names if name.casefold() == path.casefold()] for path in paths}
+    return {path: found[0] for path, found in alike.items() if len(found) == 1 and found != [path]}
+
+
+def _topic_advice(config_topics: Sequence[str]) -> str:
+    need = "a table needs a topic for its rows"
+    if not config_topics:
+        return f"{need}: give --topic, such as --topic sensors/a or --topic 'sensors/{{COLUMN}}'"
+    example = re.sub(r"[+#]", "a", _PLACEHOLDER.sub("a", config_topics[0]))
+    listing = ", ".join(config_topics[:5]) + ", ..." * (len(config_topics) > 5)
+    return (
+        f"{need}, and the config leaves a choice ({listing}): give --topic, such as "
+        f"--topic '{example}'. In it, {{COLUMN}} stands for the row's cell"
     )
 
 

@@ -79,7 +79,7 @@ def _log_likelihood(family: int, known: float, at: float, x: Floats) -> float:
     if family == POISSON:
         return log_poisson(x[0], at)
     if family == EXPONENTIAL:
-        return math.log(at) - at * x[0]
+        return math.log(at) - at * float(x[0])
     return log_normal(x[0] - at, known**2) if family == MEAN else log_normal(x[0] - known, at**2)
 
 

@@ -134,7 +134,9 @@ def test_labels_are_learned_up_to_the_cap():
 
 def test_learned_labels_survive_the_store_and_an_export(tmp_path):
     config = tmp_path / "config.yaml"
-    config.write_text("beliefs: {b: {input: {topic: t}, model: {type: categorical, max_labels: 3}}}")
+    config.write_text(
+        "beliefs: {b: {input: {topic: t}, model: {type: categorical, max_labels: 3}}}"
+    )
     log = tmp_path / "log.jsonl"
     log.write_text('{"tst": 1772366400, "topic": "t", "payload": "Überlast 7"}\n')
 
