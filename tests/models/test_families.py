@@ -149,3 +149,24 @@ def test_learned_labels_survive_the_store_and_an_export(tmp_path):
     backup.write_bytes(run("export", store=first))
     run("import", backup, store=second)
     assert_fields(json.loads(run("show", "--json", store=second)), **{"pred_p_Überlast 7": 2 / 3})
+
+
+def test_angle_intervals_cover_the_truth():
+    belief, rng, truths = Belief("angle"), np.random.default_rng(1), []
+    for key in range(1000):
+        truths.append(belief.model.draw(belief.model.empty_state(), rng))
+        belief.update_many(belief.model.observe(truths[-1], rng, 8)[:, 0], key)
+    pairs = zip(truths, belief.records(), strict=True)
+    covered = [(t["parameter"] - r["lo"]) % 360 <= r["hi"] - r["lo"] for t, r in pairs]
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.028)
+
+
+@pytest.mark.parametrize(
+    ("model", "mean"), [("poisson", 1e9), ("exponential", 1e-9), ("normal", 1e9)]
+)
+@pytest.mark.parametrize("half_lives", [1, 1050, 1070, 8760])
+def test_reference_priors_outlast_gaps_that_leave_subnormal_weights(model, mean, half_lives):
+    belief = Belief(model, half_life="1h")
+    belief.update_many(np.full(1000, 1e9), times=1.7e9 + np.arange(1000))
+    belief.update_many(np.full(1000, 1e9), times=1.7e9 + 3600 * half_lives + np.arange(1000))
+    assert belief.record()["mean"] == pytest.approx(mean, rel=1e-9)
