@@ -56,7 +56,12 @@ def main():
     rng = np.random.default_rng(0)
     numbers = rng.integers(KEYS, size=EVENTS)
     names = [f"sensor{number}" for number in range(KEYS)]
-    keyings = {"one key": "", "integer keys": numbers, "text keys": [names[n] for n in numbers]}
+    keyings = {
+        "one key": "",
+        "integer keys": numbers,
+        "text keys": np.array(names)[numbers],
+        "keys in a list": [names[n] for n in numbers],
+    }
     cases = {
         "bernoulli": (river_bernoulli, rng.random(EVENTS) < 0.3),
         "normal": (river_normal, rng.normal(20, 2, EVENTS)),
@@ -67,10 +72,10 @@ def main():
             theirs = nanoseconds(river, values.tolist(), listed)
             ours = nanoseconds(update_many, model, values, keys)
             print(
-                f"{model:10}{keying:14}{theirs:4.0f} ns against {ours:3.0f}: {theirs / ours:.1f}x"
+                f"{model:10}{keying:16}{theirs:4.0f} ns against {ours:3.0f}: {theirs / ours:.1f}x"
             )
         single = nanoseconds(update_each, model, values[:100_000].tolist(), events=100_000)
-        print(f"{model:10}{'one value':14}{single / 1000:.1f} µs a call")
+        print(f"{model:10}{'one value':16}{single / 1000:.1f} µs a call")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streambayes.engine.comparison import MAX_COMPARED, Compare, thompson_choice
-from streambayes.engine.fleet import REFUSALS, Fleet, FleetSettings
+from streambayes.engine.distinct import distinct
+from streambayes.engine.fleet import Fleet, FleetSettings
 from streambayes.engine.records import Record
 from streambayes.errors import Rejected
 from streambayes.inputs.keys import encode_part, shown_key
@@ -23,6 +24,7 @@ Many = Sequence[Any] | NDArray[Any]
 Time = float | str | datetime
 Seed = int | np.random.Generator | None
 
+_WORTH_HASHING = 10_000  # keys; fewer do not repay compiling the function
 _BOUND = re.compile(r"lo(_\d+|_slope|_intercept)?")  # null while a parameter is undefined
 
 
@@ -103,7 +105,7 @@ class Belief:
         rows[0], values[0] = self._rows[key], parsed
         verdicts, _ = self._fleet.apply(rows, values, stamps, stamps)
         if verdicts is not None:
-            raise Rejected(REFUSALS[verdicts[0]])
+            raise Rejected(self._fleet.refusal(verdicts[0], parsed))
 
     def update_many(
         self, values: Many, keys: Many | Hashable = "", times: Many | None = None
@@ -223,8 +225,9 @@ class Belief:
         verdicts, states = self._fleet.apply(rows, parsed, stamps, stamps, traced)
         if verdicts is not None:
             refused = np.flatnonzero(verdicts)
+            reason = self._fleet.refusal(verdicts[refused[0]], parsed[refused[0]])
             raise Rejected(
-                f"value {np.flatnonzero(present)[refused[0]]}: {REFUSALS[verdicts[refused[0]]]} "
+                f"value {np.flatnonzero(present)[refused[0]]}: {reason} "
                 f"({len(refused)} left out, the rest applied)"
             )
         return rows, states
@@ -234,12 +237,9 @@ class Belief:
             return np.full(count, self._rows[keys], np.int64)
         if hasattr(keys, "dtype"):
             keys = np.asarray(keys)
-            if keys.dtype.kind in "iu" and len(keys) and 0 <= keys.min() <= keys.max() < len(keys):
-                # Dense whole numbers: look each distinct one up once.
-                distinct = np.flatnonzero(np.bincount(keys.astype(np.int64, copy=False)))
-                lookup = np.empty(distinct[-1] + 1, np.int64)
-                lookup[distinct] = self._rows_of(distinct.tolist(), len(distinct))
-                return np.asarray(lookup.take(keys))
+            if keys.dtype.kind in "iuU" and len(keys) >= _WORTH_HASHING:
+                firsts, numbers = distinct(keys)
+                return np.asarray(self._rows_of(keys[firsts].tolist(), len(firsts)).take(numbers))
             keys = keys.tolist()
         return np.fromiter(map(self._rows.__getitem__, keys), np.int64, len(keys))
 

@@ -82,3 +82,13 @@ def test_every_model_gives_samples_that_it_accepts(name):
     assert len(belief.sample(3, seed=0)) == len(belief.posterior().rvs(size=3, random_state=0)) == 3
     belief.update_many(belief.sample_next(1, seed=0), times=[1e9 + 1800])
     assert belief.record()["n"] == 31
+
+
+@pytest.mark.parametrize("kind", [np.int64, np.uint16, np.uint64, str])
+def test_large_arrays_of_keys_give_what_lists_give(kind):
+    rng = np.random.default_rng(0)
+    keys = (rng.integers(-3000, 3000, 20_000) * 4096).astype(kind)
+    values, by_array, by_list = rng.normal(size=20_000), Belief("normal"), Belief("normal")
+    by_array.update_many(values, keys)
+    by_list.update_many(values, keys.tolist())
+    assert by_array.records() == by_list.records()

@@ -18,7 +18,7 @@ from streambayes.engine.batch import (
     Tally,
     Update,
 )
-from streambayes.engine.fleet import REFUSALS, Fleet
+from streambayes.engine.fleet import Fleet
 from streambayes.engine.idle import Idleness
 from streambayes.engine.settings import BeliefSettings
 from streambayes.engine.source import Source
@@ -180,7 +180,8 @@ class Feed:
         )
         if verdicts is not None:
             for event in np.flatnonzero(verdicts):
-                self._reject(REFUSALS[verdicts[event]], indexes[event], batch)
+                reason = self.fleet.refusal(verdicts[event], values[event])
+                self._reject(reason, indexes[event], batch)
             kept = np.flatnonzero(verdicts == 0)
             indexes, keys = (tuple(part[event] for event in kept) for part in (indexes, keys))
             trace = trace[kept]

@@ -22,7 +22,7 @@ from streambayes.models.sequence import EMPTY_HEADER, STATE, Pace
 from streambayes.settings import Label, Settings, parse_duration, problem_at
 from streambayes.times import format_times
 
-REFUSALS = {
+_REFUSALS = {
     sequence.IMPOSSIBLE: "the model gives this value probability 0",
     sequence.OVERFLOWED: "this value would overflow the state",
 }
@@ -129,6 +129,12 @@ class Fleet:
             self._kernel = compiled(sequence.apply_events, *arguments, verdicts, trace)
         refused = self._kernel(*arguments, verdicts, trace)
         return verdicts if refused else None, trace
+
+    def refusal(self, verdict: int, value: Any) -> str:
+        """Why `apply` refused a value."""
+        impossible = verdict == sequence.IMPOSSIBLE
+        reason = self.model.why_impossible(np.atleast_1d(value)) if impossible else None
+        return reason or _REFUSALS[verdict]
 
     def warm_up(self) -> None:
         """Compile now, and not while the first event waits."""

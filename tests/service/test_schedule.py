@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from streambayes import Belief
+from streambayes.testing import assert_same_records
 from tests.support.commands import cli, records_of
 from tests.support.mosquitto import wait_until
 from tests.support.places import ROOT
@@ -37,7 +38,7 @@ def test_silence_is_published_on_ticks_and_replay_gives_the_same_numbers(
     replayed = records_of(cli("replay", service.config, log, "--ticks", "--until", last["as_of"]))
     ticks = {(record["n"], record["as_of"]): record for record in replayed}
     for moment, record in live.items():
-        assert ticks[moment] == pytest.approx(record, rel=1e-9)
+        assert_same_records([ticks[moment]], [record])
 
 
 def test_an_alarm_is_never_skipped_under_load(broker, client, serve):
