@@ -239,7 +239,8 @@ class Belief:
             keys = np.asarray(keys)
             if keys.dtype.kind in "iuU" and len(keys) >= _WORTH_HASHING:
                 firsts, numbers = distinct(keys)
-                return np.asarray(self._rows_of(keys[firsts].tolist(), len(firsts)).take(numbers))
+                rows = self._rows_of(keys[firsts].tolist(), len(firsts))
+                return np.take(rows, numbers, out=numbers, mode="clip")  # clip spares a copy
             keys = keys.tolist()
         return np.fromiter(map(self._rows.__getitem__, keys), np.int64, len(keys))
 

@@ -15,7 +15,7 @@ from streambayes.engine.records import Record, Records
 from streambayes.inputs.keys import shown_key
 from streambayes.models import sequence
 from streambayes.models.base import Columns, Unanswerable
-from streambayes.models.kernel import Floats, Ints, compiled
+from streambayes.models.kernel import Floats, Ints, compiled, unrolled
 from streambayes.models.queries import Query
 from streambayes.models.registry import AnyModel
 from streambayes.models.sequence import EMPTY_HEADER, STATE, Pace
@@ -26,6 +26,7 @@ _REFUSALS = {
     sequence.IMPOSSIBLE: "the model gives this value probability 0",
     sequence.OVERFLOWED: "this value would overflow the state",
 }
+_SHORT_ROW = 12  # the models whose update costs less than the loop around it
 _MINUTE, _DAY = 60.0, 86_400.0
 
 
@@ -91,6 +92,7 @@ class Fleet:
         self._params, self._pace = self.model.params(), settings.pace()
         self.moves = self.model.tick_seconds() is not None
         """Whether silence alone changes the belief."""
+        self._unrolled = unrolled(self.width, _SHORT_ROW)
         self._kernel: Any = None
         self._waiter: Any = None
 
@@ -124,7 +126,16 @@ class Fleet:
         """
         verdicts = np.empty(len(rows), np.uint8)
         trace = np.empty((len(rows), traced))
-        arguments = (self._params, self._pace, self.table, rows, values, stamps, arrivals)
+        arguments = (
+            self._params,
+            self._pace,
+            self._unrolled,
+            self.table,
+            rows,
+            values,
+            stamps,
+            arrivals,
+        )
         if self._kernel is None:
             self._kernel = compiled(sequence.apply_events, *arguments, verdicts, trace)
         refused = self._kernel(*arguments, verdicts, trace)

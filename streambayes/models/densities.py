@@ -15,8 +15,10 @@ _FADED = 1e-100
 
 @jitable
 def log1p(x: float) -> float:
-    """As exact as `math.log1p` and twice as fast: the rounding of 1 + x is put back afterwards."""
-    rounded = 1 + x
+    """As exact as `math.log1p`, and twice as fast."""
+    if abs(x) < 0.005:
+        return x - x * x * (1 / 2 - x * (1 / 3 - x * (1 / 4 - x * (1 / 5 - x * (1 / 6 - x / 7)))))
+    rounded = 1 + x  # its rounding error is put back afterwards
     return math.log(rounded) + (x - (rounded - 1)) / rounded if rounded < 1e16 else math.log(x)
 
 
@@ -39,10 +41,6 @@ def log_gamma_ratio(a: float, k: float) -> float:
     """lgamma(a + k) - lgamma(a)."""
     if a < STIRLING_FROM:
         return math.lgamma(a + k) - math.lgamma(a)
-    if k == 0.5:  # the t distribution's case, whose own series needs just one logarithm
-        r = 1 / (a * a)
-        series = 1 / 8 - r * (1 / 192 - r * (1 / 640 - r * (17 / 14336 - r * (31 / 18432))))
-        return 0.5 * math.log(a) - series * r * a
     leading = (a - 0.5) * log1p(k / a) + k * math.log(a + k) - k
     return leading + stirling_remainder(a + k) - stirling_remainder(a)
 
@@ -115,3 +113,15 @@ def log_student(distance: float, log_determinant: float, dof: float, size: int) 
         - 0.5 * (size * math.log(math.pi) + log_determinant)
         - 0.5 * (dof + size) * log1p(distance)
     )
+
+
+@jitable
+def log_t(distance: float, spread: float, dof: float) -> float:
+    """`log_student` in one dimension, where a series leaves just one logarithm to take."""
+    half = dof / 2
+    if half < STIRLING_FROM or spread < _FADED:
+        return log_student(distance, math.log(spread), dof, 1)
+    r = 1 / (half * half)
+    series = 1 / 8 - r * (1 / 192 - r * (1 / 640 - r * (17 / 14336 - r * (31 / 18432))))
+    normaliser = 0.5 * math.log(half / (math.pi * spread)) - series * r * half
+    return normaliser - (half + 0.5) * log1p(distance)

@@ -43,8 +43,7 @@ def _fade(params: Any, state: Floats, gap: Gap) -> None:
 def count_label(prior: Floats, state: Floats, seen: int) -> float:
     others = 0.0
     for label in range(len(prior)):
-        if label != seen:
-            others += prior[label] + state[label]
+        others += (prior[label] + state[label]) * (label != seen)  # a branch would mispredict
     own = prior[seen] + state[seen]
     state[seen] += 1
     return -log1p(others / own)  # log(own / (own + others))

@@ -87,12 +87,12 @@ def jitable(function: Function) -> Function:
     return cast(Function, register_jitable(**_INLINED)(function))
 
 
-def unrolled(count: int) -> tuple[int, ...]:
+def unrolled(count: int, most: int = MOST_UNROLLED) -> tuple[int, ...]:
     """A parameter that tells the compiler a small count, since a tuple's length is in its type.
 
     Loops over `len(unrolled) or count` then run up to twice as fast. Each count compiles once.
     """
-    return (0,) * count if count <= MOST_UNROLLED else ()
+    return (0,) * count if count <= most else ()
 
 
 def compiled(function: Function, *example: Any) -> Function:

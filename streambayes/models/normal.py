@@ -20,7 +20,7 @@ from streambayes.models.base import (
     refuse_component,
     two_sided,
 )
-from streambayes.models.densities import log_normal, log_student
+from streambayes.models.densities import log_normal, log_t
 from streambayes.models.distributions import Array, Distribution, StudentT, defined
 from streambayes.models.kernel import Floats, Gap, advance, implements, jitable, update
 from streambayes.settings import Positive, Real, Settings
@@ -102,10 +102,10 @@ def _learn_both(params: UnknownNoise, state: Floats, x: Floats) -> float:
     spread = (2 * params.beta + squares) * (1 + 1 / kappa)
     if not (dof > 0 and spread > 0):
         return math.nan
-    z = miss / math.sqrt(spread)
-    z = min(max(z, -1e150), 1e150)  # a sensor that was stuck for ages has next to no spread
-    state[LAST_Z], state[LAST_DOF] = z * math.sqrt(dof), dof
-    return log_student(z * z, math.log(spread), dof, 1)
+    # Capped, since a sensor that was stuck for ages has next to no spread.
+    distance = min(miss * miss / spread, 1e290)
+    state[LAST_Z], state[LAST_DOF] = math.copysign(math.sqrt(distance * dof), miss), dof
+    return log_t(distance, spread, dof)
 
 
 @implements(update, KnownNoise)

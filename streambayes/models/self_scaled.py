@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from streambayes.models import line, runs
 from streambayes.models.absurd import PATIENCE, dwarfed_streak
-from streambayes.models.densities import log_student
+from streambayes.models.densities import log_t
 from streambayes.models.kernel import Floats, advance, implements, jitable, update
 from streambayes.models.line import NOISE_PRIOR_EVENTS, LineParams
 from streambayes.models.runs import EVENTS, PROBABILITY, REGIME, Table
@@ -75,7 +75,7 @@ def _drop_the_absurd(params: SelfScaled, state: Floats, x: float, step: float) -
 
 @jitable
 def _log_t(miss: float, spread: float, dof: float) -> float:
-    return log_student(min(miss * miss / spread, _HUGE), math.log(spread), dof, 1)
+    return log_t(min(miss * miss / spread, _HUGE), spread, dof)
 
 
 @jitable

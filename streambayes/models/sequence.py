@@ -68,7 +68,7 @@ def let_time_pass(params: Any, pace: Pace, rows: Floats, now: float) -> None:
 
 
 @jitable
-def _back_up(row: Floats, copy: Floats, width: int) -> None:
+def _copy(row: Floats, copy: Floats, width: int) -> None:
     if width > _NARROW:
         for slot in range(width):
             copy[slot] = row[slot]
@@ -94,6 +94,7 @@ def _is_sound(state: Floats, width: int) -> bool:
 def apply_events(
     params: Any,
     pace: Pace,
+    unrolled_width: tuple[int, ...],
     table: Floats,
     rows: Ints,
     values: Floats,
@@ -106,13 +107,13 @@ def apply_events(
 
     `trace` receives the leading columns of the row after each event, as many as it has.
     """
-    width = table.shape[1]
-    params, table, values = borrowed((params, table, values))
+    width = len(unrolled_width) or table.shape[1]
+    params, table, values, trace = borrowed((params, table, values, trace))
     before = np.empty(width)
     refused = 0
     for event in range(len(rows)):
         row = table[rows[event]]
-        _back_up(pointer(row, 0), pointer(before, 0), width)
+        _copy(pointer(row, 0), pointer(before, 0), width)
         seconds = tick(row, stamps[event], arrivals[event], pace.leeway)
         state = row[STATE:]
         advance(params, state, _gap(pace, pace.keep_per_event, seconds, row[CLOCK]))
@@ -135,6 +136,6 @@ def apply_events(
             row[LOG_EVIDENCE] = log_p
         elif not math.isnan(log_p):
             row[LOG_EVIDENCE] += log_p
-        for slot in range(trace.shape[1]):
-            trace[event, slot] = row[slot]
+        if trace.shape[1]:
+            _copy(pointer(row, 0), pointer(trace[event], 0), trace.shape[1])
     return refused

@@ -10,7 +10,7 @@ huge entries in the factor.
 import math
 from typing import NamedTuple
 
-from streambayes.models.densities import log_student
+from streambayes.models.densities import log_t
 from streambayes.models.intrinsics import borrowed, pointer
 from streambayes.models.kernel import Floats, Gap, advance, implements, jitable, update
 from streambayes.models.normal import moved_mean
@@ -165,7 +165,7 @@ def _add_row(params: Design, state: Floats, x: Floats) -> float:
         return math.nan
     z = min(max(residual / math.sqrt(spread), -1e150), 1e150)
     state[LAST_Z], state[LAST_DOF] = z * math.sqrt(dof), dof
-    return log_student(z * z, math.log(spread), dof, 1)
+    return log_t(z * z, spread, dof)
 
 
 @jitable
