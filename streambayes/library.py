@@ -15,8 +15,8 @@ from streambayes.engine.records import Record
 from streambayes.errors import Rejected
 from streambayes.inputs.keys import encode_part, shown_key
 from streambayes.models.base import Model
-from streambayes.models.kernel import Floats, Ints
-from streambayes.models.sequence import STATE
+from streambayes.models.compiled.kernel import Floats, Ints
+from streambayes.models.compiled.sequence import STATE
 from streambayes.times import parse_time
 from streambayes.values import as_text
 

@@ -13,8 +13,8 @@ from streambayes.engine.batch import Batch
 from streambayes.engine.engine import Engine
 from streambayes.engine.fleet import Fleet, FleetSettings
 from streambayes.message import Message
-from streambayes.models.kernel import Floats, Ints
-from streambayes.models.sequence import STATE, TIME
+from streambayes.models.compiled.kernel import Floats, Ints
+from streambayes.models.compiled.sequence import STATE, TIME
 
 MOST_TOPICS = 5000
 _KEPT_BYTES = 2 << 20

@@ -10,8 +10,8 @@ import numpy as np
 
 from streambayes.engine.fleet import Fleet
 from streambayes.engine.records import Records
-from streambayes.models.kernel import Floats
-from streambayes.models.sequence import STATE
+from streambayes.models.compiled.kernel import Floats
+from streambayes.models.compiled.sequence import STATE
 
 BELIEF_OUTCOMES = ("applied", "missing", "duplicate", "rejected", "filtered")
 APPLIED, MISSING, DUPLICATE, REJECTED, FILTERED = BELIEF_OUTCOMES

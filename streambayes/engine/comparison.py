@@ -7,7 +7,7 @@ from pydantic import model_validator
 from scipy import special
 
 from streambayes.models.base import Model
-from streambayes.models.kernel import Floats
+from streambayes.models.compiled.kernel import Floats
 from streambayes.settings import Label, Settings
 
 MAX_COMPARED = 1000

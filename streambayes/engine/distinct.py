@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streambayes.models.kernel import Ints, compiled, unrolled
+from streambayes.models.compiled.kernel import Ints, compiled, unrolled
 
 _MOST_UNROLLED = 32
 _MIX = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio

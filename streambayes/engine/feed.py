@@ -27,8 +27,8 @@ from streambayes.inputs.keys import check_size
 from streambayes.inputs.memory import SEEN, Entry, Memory
 from streambayes.inputs.repeats import SeenIds
 from streambayes.message import Message
-from streambayes.models.kernel import Floats
-from streambayes.models.sequence import N
+from streambayes.models.compiled.kernel import Floats
+from streambayes.models.compiled.sequence import N
 
 Outcomes = list[str | Rejected]
 

@@ -13,12 +13,12 @@ from pydantic import BeforeValidator, model_validator
 from streambayes.engine.comparison import Compare, thompson_choice
 from streambayes.engine.records import Record, Records
 from streambayes.inputs.keys import shown_key
-from streambayes.models import sequence
 from streambayes.models.base import Columns, Unanswerable
-from streambayes.models.kernel import Floats, Ints, compiled, unrolled
+from streambayes.models.compiled import sequence
+from streambayes.models.compiled.kernel import Floats, Ints, compiled, unrolled
+from streambayes.models.compiled.sequence import EMPTY_HEADER, STATE, Pace
 from streambayes.models.queries import Query
 from streambayes.models.registry import AnyModel
-from streambayes.models.sequence import EMPTY_HEADER, STATE, Pace
 from streambayes.settings import Label, Settings, parse_duration, problem_at
 from streambayes.times import format_times
 

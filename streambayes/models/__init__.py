@@ -6,32 +6,32 @@ from streambayes.models.base import Model as Model
 from streambayes.models.registry import MODELS, VARIANTS, model_class
 
 if TYPE_CHECKING:
-    from streambayes.models.angle import Angle as Angle
-    from streambayes.models.arrivals import Arrivals as Arrivals
     from streambayes.models.auto.model import Auto as Auto
-    from streambayes.models.beta import Bernoulli as Bernoulli
-    from streambayes.models.beta import Binomial as Binomial
-    from streambayes.models.changepoint import ChangePoint as ChangePoint
-    from streambayes.models.dirichlet import Categorical as Categorical
-    from streambayes.models.dirichlet import Multinomial as Multinomial
-    from streambayes.models.exponential import Exponential as Exponential
-    from streambayes.models.grid import Grid as Grid
+    from streambayes.models.changepoint.model import ChangePoint as ChangePoint
+    from streambayes.models.conjugate.angle import Angle as Angle
+    from streambayes.models.conjugate.arrivals import Arrivals as Arrivals
+    from streambayes.models.conjugate.beta import Bernoulli as Bernoulli
+    from streambayes.models.conjugate.beta import Binomial as Binomial
+    from streambayes.models.conjugate.dirichlet import Categorical as Categorical
+    from streambayes.models.conjugate.dirichlet import Multinomial as Multinomial
+    from streambayes.models.conjugate.exponential import Exponential as Exponential
+    from streambayes.models.conjugate.lifetimes import GammaDurations as GammaDurations
+    from streambayes.models.conjugate.lifetimes import Weibull as Weibull
+    from streambayes.models.conjugate.lognormal import Lognormal as Lognormal
+    from streambayes.models.conjugate.mvnormal import MvNormal as MvNormal
+    from streambayes.models.conjugate.negative_binomial import Geometric as Geometric
+    from streambayes.models.conjugate.negative_binomial import NegativeBinomial as NegativeBinomial
+    from streambayes.models.conjugate.normal import Normal as Normal
+    from streambayes.models.conjugate.open_labels import OpenCategorical as OpenCategorical
+    from streambayes.models.conjugate.pareto import Pareto as Pareto
+    from streambayes.models.conjugate.poisson import Poisson as Poisson
+    from streambayes.models.conjugate.spread import Spread as Spread
+    from streambayes.models.conjugate.uniform import Uniform as Uniform
     from streambayes.models.hmm import Hmm as Hmm
-    from streambayes.models.hypotheses import Hypotheses as Hypotheses
     from streambayes.models.kalman import Kalman as Kalman
-    from streambayes.models.lifetimes import GammaDurations as GammaDurations
-    from streambayes.models.lifetimes import Weibull as Weibull
-    from streambayes.models.lognormal import Lognormal as Lognormal
-    from streambayes.models.mvnormal import MvNormal as MvNormal
-    from streambayes.models.negative_binomial import Geometric as Geometric
-    from streambayes.models.negative_binomial import NegativeBinomial as NegativeBinomial
-    from streambayes.models.normal import Normal as Normal
-    from streambayes.models.open_labels import OpenCategorical as OpenCategorical
-    from streambayes.models.pareto import Pareto as Pareto
-    from streambayes.models.poisson import Poisson as Poisson
     from streambayes.models.regression import Regression as Regression
-    from streambayes.models.spread import Spread as Spread
-    from streambayes.models.uniform import Uniform as Uniform
+    from streambayes.models.rivals.grid import Grid as Grid
+    from streambayes.models.rivals.hypotheses import Hypotheses as Hypotheses
 
 
 def __getattr__(name: str) -> Any:

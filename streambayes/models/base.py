@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from streambayes.models.distributions import Array, Distribution
-from streambayes.models.kernel import Floats
+from streambayes.models.compiled.kernel import Floats
+from streambayes.models.distributions.continuous import Array, Distribution
 from streambayes.settings import Settings
 from streambayes.values import ValueKind
 

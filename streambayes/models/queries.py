@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from streambayes.models.base import Model, Unanswerable
-from streambayes.models.distributions import Array, Distribution
-from streambayes.models.kernel import Floats
+from streambayes.models.compiled.kernel import Floats
+from streambayes.models.distributions.continuous import Array, Distribution
 from streambayes.settings import Label, Real, Settings
 
 

@@ -11,24 +11,24 @@ from streambayes.settings import problem_at, suggest
 
 # Named by text, so that a config pays for importing only the models that it uses.
 MODELS = {
-    "bernoulli": "beta.Bernoulli",
-    "binomial": "beta.Binomial",
-    "categorical": "dirichlet.Categorical",
-    "multinomial": "dirichlet.Multinomial",
-    "poisson": "poisson.Poisson",
-    "exponential": "exponential.Exponential",
-    "normal": "normal.Normal",
-    "mvnormal": "mvnormal.MvNormal",
-    "geometric": "negative_binomial.Geometric",
-    "negative_binomial": "negative_binomial.NegativeBinomial",
-    "lognormal": "lognormal.Lognormal",
-    "gamma": "lifetimes.GammaDurations",
-    "weibull": "lifetimes.Weibull",
-    "pareto": "pareto.Pareto",
-    "uniform": "uniform.Uniform",
-    "angle": "angle.Angle",
-    "hypotheses": "hypotheses.Hypotheses",
-    "changepoint": "changepoint.ChangePoint",
+    "bernoulli": "conjugate.beta.Bernoulli",
+    "binomial": "conjugate.beta.Binomial",
+    "categorical": "conjugate.dirichlet.Categorical",
+    "multinomial": "conjugate.dirichlet.Multinomial",
+    "poisson": "conjugate.poisson.Poisson",
+    "exponential": "conjugate.exponential.Exponential",
+    "normal": "conjugate.normal.Normal",
+    "mvnormal": "conjugate.mvnormal.MvNormal",
+    "geometric": "conjugate.negative_binomial.Geometric",
+    "negative_binomial": "conjugate.negative_binomial.NegativeBinomial",
+    "lognormal": "conjugate.lognormal.Lognormal",
+    "gamma": "conjugate.lifetimes.GammaDurations",
+    "weibull": "conjugate.lifetimes.Weibull",
+    "pareto": "conjugate.pareto.Pareto",
+    "uniform": "conjugate.uniform.Uniform",
+    "angle": "conjugate.angle.Angle",
+    "hypotheses": "rivals.hypotheses.Hypotheses",
+    "changepoint": "changepoint.model.ChangePoint",
     "auto": "auto.model.Auto",
     "hmm": "hmm.Hmm",
     "kalman": "kalman.Kalman",
@@ -37,10 +37,10 @@ MODELS = {
 
 # A setting that selects another class for the same type.
 VARIANTS = {
-    "poisson": ("per", "arrivals.Arrivals"),
-    "normal": ("known_mean", "spread.Spread"),
-    "categorical": ("max_labels", "open_labels.OpenCategorical"),
-    "hypotheses": ("grid", "grid.Grid"),
+    "poisson": ("per", "conjugate.arrivals.Arrivals"),
+    "normal": ("known_mean", "conjugate.spread.Spread"),
+    "categorical": ("max_labels", "conjugate.open_labels.OpenCategorical"),
+    "hypotheses": ("grid", "rivals.grid.Grid"),
 }
 
 

@@ -14,8 +14,8 @@ from streambayes.inputs.settings import Input
 from streambayes.logs import encode_native
 from streambayes.message import Message
 from streambayes.models.base import Model, Truth
-from streambayes.models.kernel import Floats
-from streambayes.models.normal import MeanAndSd, Normal, NormalInverseGamma
+from streambayes.models.compiled.kernel import Floats
+from streambayes.models.conjugate.normal import MeanAndSd, Normal, NormalInverseGamma
 from streambayes.replay.spelling import Reporter, encode_payload, example_topic, fill_in
 
 START = 1_767_225_600.0  # 2026-01-01

@@ -15,7 +15,7 @@ from streambayes.errors import LogError, StoreError
 from streambayes.logs import LogOptions, LogProblem, read_logs
 from streambayes.logs.configured import log_options_for
 from streambayes.message import Message
-from streambayes.models.sequence import TIME
+from streambayes.models.compiled.sequence import TIME
 from streambayes.replay.history import Log, counted_lines, open_logs, without_copies
 from streambayes.replay.run import Replay
 from streambayes.store.beliefs import StoredBeliefs

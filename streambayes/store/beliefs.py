@@ -17,8 +17,8 @@ from streambayes.engine.feed import Changes
 from streambayes.errors import ConfigError
 from streambayes.inputs.memory import ALIASES, SEEN
 from streambayes.models.base import Model
-from streambayes.models.kernel import Floats
-from streambayes.models.sequence import EMPTY_HEADER
+from streambayes.models.compiled.kernel import Floats
+from streambayes.models.compiled.sequence import EMPTY_HEADER
 from streambayes.store.database import Database, is_in_use
 from streambayes.store.layout import Layout
 

@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 
 from streambayes.models.base import Model
-from streambayes.models.kernel import Floats
-from streambayes.models.sequence import HEADER
+from streambayes.models.compiled.kernel import Floats
+from streambayes.models.compiled.sequence import HEADER
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from streambayes.errors import StoreError
 from streambayes.inputs.keys import is_well_formed
 from streambayes.inputs.memory import SEEN, Entry
 from streambayes.models.base import Model
-from streambayes.models.sequence import STATE, N
+from streambayes.models.compiled.sequence import STATE, N
 from streambayes.store.beliefs import StoredBeliefs
 from streambayes.store.counted import CountedLog, CountedLogs
 from streambayes.store.database import FORMAT_VERSION

@@ -7,7 +7,7 @@ from scipy import stats
 from benchmarks import tcpd
 from benchmarks.signals import DAY, regular_times, simulate
 from streambayes import Belief
-from streambayes.models import line
+from streambayes.models.changepoint import line
 from tests.support.places import needs_shared
 
 

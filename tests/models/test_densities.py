@@ -1,7 +1,7 @@
 import mpmath as mp
 import pytest
 
-from streambayes.models.densities import log1p, log_gamma_ratio, log_t
+from streambayes.models.compiled.densities import log1p, log_gamma_ratio, log_t
 from tests.models import oracles  # noqa: F401 - sets mpmath's precision
 
 

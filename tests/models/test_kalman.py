@@ -22,7 +22,7 @@ WALK = np.round(np.random.default_rng(0).normal(size=60).cumsum() * 1024) / 1024
 @pytest.fixture(autouse=True)
 def _few_compilations(monkeypatch):
     """Sizes 1 and 2 run unrolled. The others share one kernel, from the same source."""
-    monkeypatch.setattr("streambayes.models.kernel.MOST_UNROLLED", 2)
+    monkeypatch.setattr("streambayes.models.compiled.kernel.MOST_UNROLLED", 2)
 
 
 def kalman(**settings):

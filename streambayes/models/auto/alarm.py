@@ -8,7 +8,7 @@ a view to be both far from its mean and clear of its range.
 import math
 from typing import NamedTuple
 
-from streambayes.models.kernel import Floats, jitable
+from streambayes.models.compiled.kernel import Floats, jitable
 
 ASPECTS = ("reading", "unseasonal", "unseasonal_size", "forecast_error", "step_size")
 READING, UNSEASONAL, UNSEASONAL_SIZE, FORECAST_ERROR, STEP_SIZE = range(len(ASPECTS))

@@ -7,7 +7,7 @@ once, when it ends, however many readings it had: so a bin remembers days, at an
 import math
 from typing import NamedTuple
 
-from streambayes.models.kernel import Floats, jitable
+from streambayes.models.compiled.kernel import Floats, jitable
 
 _HEAD = ("visit", "readings", "mean", "rounds")
 VISIT, READINGS, MEAN, ROUNDS, BINS = range(len(_HEAD) + 1)

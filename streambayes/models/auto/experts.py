@@ -6,9 +6,9 @@ Each baseline has an expert with a short memory and one with a long memory.
 
 import math
 
-from streambayes.models import normal
-from streambayes.models.kernel import Floats, Gap, advance, jitable, update
-from streambayes.models.normal import REFERENCE, Normal, UnknownNoise
+from streambayes.models.compiled.kernel import Floats, Gap, advance, jitable, update
+from streambayes.models.conjugate import normal
+from streambayes.models.conjugate.normal import REFERENCE, Normal, UnknownNoise
 
 BASELINES = ("level", "smooth", "last", "day", "last_and_day", "week")
 MEMORIES = {"short": 16.0, "long": 500.0}

@@ -7,9 +7,9 @@ import numpy as np
 from streambayes.models.auto import alarm, shape, step
 from streambayes.models.auto.step import ALARM, EVENTS, EXPERTS, SHAPE, AutoParams
 from streambayes.models.base import LOWER, Columns, Model, Truth, refuse_component, two_sided
-from streambayes.models.distributions import Array, defined
-from streambayes.models.kernel import Floats, compiled
-from streambayes.models.mixture import Mixture
+from streambayes.models.compiled.kernel import Floats, compiled
+from streambayes.models.distributions.continuous import Array, defined
+from streambayes.models.distributions.mixture import Mixture
 from streambayes.values import NUMBER, ValueKind
 
 _LEAST_EVENTS = 2  # one reading says nothing of the spread

@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from streambayes.models.densities import log_student
-from streambayes.models.distributions import Array, Normal, StudentT
-from streambayes.models.kernel import Floats, jitable
-from streambayes.models.mixture import Mixture
+from streambayes.models.compiled.densities import log_student
+from streambayes.models.compiled.kernel import Floats, jitable
+from streambayes.models.distributions.continuous import Array, Normal, StudentT
+from streambayes.models.distributions.mixture import Mixture
 
 # Offset, width and prior count. The units are the forecast's scale, then the size of a spike.
 _ORDINARY = {

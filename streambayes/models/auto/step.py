@@ -4,10 +4,10 @@ import math
 from itertools import accumulate
 from typing import NamedTuple
 
-from streambayes.models.absurd import PATIENCE, dwarfed_streak
 from streambayes.models.auto import alarm, cycles, experts, shape
 from streambayes.models.auto.cycles import DAY, WEEK
-from streambayes.models.kernel import Floats, Gap, advance, implements, jitable, update
+from streambayes.models.compiled.absurd import PATIENCE, dwarfed_streak
+from streambayes.models.compiled.kernel import Floats, Gap, advance, implements, jitable, update
 
 _CLOCK = ("events", "now", "interval", "last_time")
 _HEAD = (*_CLOCK, "last", "last_raw", "smooth", "dwarfed", "at_most", "at_least")

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streambayes.models.intrinsics import pointer
-from streambayes.models.kernel import Floats, Gap, advance, implements, jitable, update
+from streambayes.models.compiled.intrinsics import pointer
+from streambayes.models.compiled.kernel import Floats, Gap, advance, implements, jitable, update
 
 _SMALL = 1e-150
 _LOG_SMALL = math.log(_SMALL)

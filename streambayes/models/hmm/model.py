@@ -8,11 +8,11 @@ from pydantic import Field, model_validator
 from scipy import linalg
 
 from streambayes.models.base import Columns, Model, Truth, by_name
-from streambayes.models.cases import Cases, Likelihood
-from streambayes.models.distributions import Array, Distribution, defined, scipy_stats
-from streambayes.models.fixed import ONE_LABEL, FixedLabels, Shares
+from streambayes.models.compiled.kernel import Floats, unrolled
+from streambayes.models.distributions.continuous import Array, Distribution, defined, scipy_stats
 from streambayes.models.hmm.forward import Chain, ladder, probabilities
-from streambayes.models.kernel import Floats, unrolled
+from streambayes.models.rivals.cases import Cases, Likelihood
+from streambayes.models.rivals.fixed import ONE_LABEL, FixedLabels, Shares
 from streambayes.settings import Duration, Label, Real, problem_at, suggest
 from streambayes.values import ValueKind
 

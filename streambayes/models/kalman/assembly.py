@@ -7,6 +7,8 @@ import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from streambayes.models.base import Model
+from streambayes.models.compiled.kernel import Floats, unrolled
+from streambayes.models.compiled.triangle import pack, packed_names, packed_size, row_at
 from streambayes.models.kalman import matrices
 from streambayes.models.kalman.filtering import (
     DIFFUSE,
@@ -29,8 +31,6 @@ from streambayes.models.kalman.settings import (
     Trend,
     Variance,
 )
-from streambayes.models.kernel import Floats, unrolled
-from streambayes.models.triangle import pack, packed_names, packed_size, row_at
 from streambayes.settings import Duration, Label, OneOrMore, Positive, problem_at
 from streambayes.values import NUMBER, ValueKind
 

@@ -8,10 +8,10 @@ variance so vast that the answers equal their limit to the last digit.
 import math
 from typing import Any, NamedTuple
 
-from streambayes.models.densities import LOG_2PI, log_student
-from streambayes.models.intrinsics import borrowed, pointer
-from streambayes.models.kernel import Floats, Gap, Ints, jitable, verb
-from streambayes.models.triangle import net, row_at
+from streambayes.models.compiled.densities import LOG_2PI, log_student
+from streambayes.models.compiled.intrinsics import borrowed, pointer
+from streambayes.models.compiled.kernel import Floats, Gap, Ints, jitable, verb
+from streambayes.models.compiled.triangle import net, row_at
 
 STARTED, ELAPSED, ORIGIN, WEIGHT, SQUARES, LAST_Z, LAST_COUNT, LAST_DOF, MEANS = range(9)
 HEADER = (

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streambayes.models.intrinsics import pointer
+from streambayes.models.compiled.intrinsics import pointer
+from streambayes.models.compiled.kernel import Floats, Gap, advance, implements, jitable, update
+from streambayes.models.compiled.triangle import absorb, net, pack, packed_size, row_at
 from streambayes.models.kalman.filtering import (
     DIFFUSE,
     ELAPSED,
@@ -25,8 +27,6 @@ from streambayes.models.kalman.filtering import (
     score,
     size_of,
 )
-from streambayes.models.kernel import Floats, Gap, advance, implements, jitable, update
-from streambayes.models.triangle import absorb, net, pack, packed_size, row_at
 from streambayes.values import Vector, is_missing
 
 _RUNGS = 48

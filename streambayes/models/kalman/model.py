@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from streambayes.models import distributions
 from streambayes.models.base import (
     Columns,
     Truth,
@@ -18,7 +17,10 @@ from streambayes.models.base import (
     refuse_component,
     two_sided,
 )
-from streambayes.models.distributions import (
+from streambayes.models.compiled.kernel import Floats, compiled
+from streambayes.models.compiled.triangle import unpack
+from streambayes.models.distributions import continuous
+from streambayes.models.distributions.continuous import (
     Array,
     Distribution,
     StudentT,
@@ -40,8 +42,6 @@ from streambayes.models.kalman.filtering import (
 )
 from streambayes.models.kalman.matrices import System
 from streambayes.models.kalman.parts import Parts
-from streambayes.models.kernel import Floats, compiled
-from streambayes.models.triangle import unpack
 
 _NO_PARTS = np.empty(0, np.int64)
 
@@ -123,7 +123,7 @@ class Kalman(StateSpace):
     def _marginal(self, outlook: _Outlook, quantity: int, noise_var: float = 0.0) -> Distribution:
         mean, variance = outlook.means[:, quantity], outlook.variances[:, quantity] + noise_var
         if not self.learn_noise:
-            return distributions.Normal(mean, np.sqrt(variance))
+            return continuous.Normal(mean, np.sqrt(variance))
         dof, scale = self._scale(outlook.states)
         return StudentT(dof, mean, np.sqrt(scale * variance))
 
@@ -172,7 +172,7 @@ class Kalman(StateSpace):
         count = defined(states[:, LAST_COUNT] > 0, states[:, LAST_COUNT])
         z, dof = defined(count > 0, states[:, LAST_Z]), states[:, LAST_DOF]
         if self.seen() == 1:
-            unit = StudentT(dof, 0.0, 1.0) if self.learn_noise else distributions.Normal(0.0, 1.0)
+            unit = StudentT(dof, 0.0, 1.0) if self.learn_noise else continuous.Normal(0.0, 1.0)
             return unit.tails(z)
         if not self.learn_noise:
             return special.chdtr(count, z * z), special.chdtrc(count, z * z)

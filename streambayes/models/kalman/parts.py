@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streambayes.models.intrinsics import pointer
+from streambayes.models.compiled.intrinsics import pointer
+from streambayes.models.compiled.kernel import Floats, Gap, advance, implements, jitable, update
+from streambayes.models.compiled.triangle import UNDERFLOW, absorb, row_at
 from streambayes.models.kalman.filtering import (
     ELAPSED,
     MEANS,
@@ -28,8 +30,6 @@ from streambayes.models.kalman.filtering import (
     score,
     size_of,
 )
-from streambayes.models.kernel import Floats, Gap, advance, implements, jitable, update
-from streambayes.models.triangle import UNDERFLOW, absorb, row_at
 
 PERIOD, HARMONICS, DRIFT = range(3)
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from streambayes.models.mvnormal import MAX_SIZE, Covariance, MeanVector
+from streambayes.models.conjugate.mvnormal import MAX_SIZE, Covariance, MeanVector
 from streambayes.settings import Duration, Positive, Real, Settings, parse_duration, problem_at
 
 Variance = Annotated[float, Field(ge=0, le=1e100)]

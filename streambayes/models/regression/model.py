@@ -18,11 +18,17 @@ from streambayes.models.base import (
     refuse_component,
     two_sided,
 )
-from streambayes.models.distributions import Array, Distribution, StudentT, defined, scipy_stats
-from streambayes.models.kernel import Floats, compiled
-from streambayes.models.mvnormal import MAX_SIZE
+from streambayes.models.compiled.kernel import Floats, compiled
+from streambayes.models.compiled.triangle import packed_names, packed_size, unpack
+from streambayes.models.conjugate.mvnormal import MAX_SIZE
+from streambayes.models.distributions.continuous import (
+    Array,
+    Distribution,
+    StudentT,
+    defined,
+    scipy_stats,
+)
 from streambayes.models.regression.squares import LAST_DOF, LAST_Z, MEANS, Design, factor_at, solve
-from streambayes.models.triangle import packed_names, packed_size, unpack
 from streambayes.settings import Label, OneOrMore, Positive, Real, Settings, problem_at
 from streambayes.values import ValueKind, Vector
 

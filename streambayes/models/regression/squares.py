@@ -10,11 +10,11 @@ huge entries in the factor.
 import math
 from typing import NamedTuple
 
-from streambayes.models.densities import log_t
-from streambayes.models.intrinsics import borrowed, pointer
-from streambayes.models.kernel import Floats, Gap, advance, implements, jitable, update
-from streambayes.models.normal import moved_mean
-from streambayes.models.triangle import UNDERFLOW, absorb, packed_size, row_at
+from streambayes.models.compiled.densities import log_t
+from streambayes.models.compiled.intrinsics import borrowed, pointer
+from streambayes.models.compiled.kernel import Floats, Gap, advance, implements, jitable, update
+from streambayes.models.compiled.triangle import UNDERFLOW, absorb, packed_size, row_at
+from streambayes.models.conjugate.normal import moved_mean
 
 WEIGHT, LAST_Z, LAST_DOF, MEANS = range(4)
 

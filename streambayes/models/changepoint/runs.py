@@ -1,0 +1,139 @@
+"""Bayesian online change-point detection: a bounded table of runs over any model's kernel.
+
+A run is the hypothesis that the current regime is the last so many events. A state is the head
+below and then the runs, each a header and its own model's state. A run of weight 0 is a free place.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streambayes.models.compiled.kernel import Floats, Gap, advance, implements, jitable, update
+
+HEAD = ("events", "faded_events", "now", "last_leader")
+EVENTS, FADED_EVENTS, NOW, LAST_LEADER = range(len(HEAD))
+RUN_HEADER = ("probability", "length", "began")
+PROBABILITY, LENGTH, BEGAN, REGIME = range(len(RUN_HEADER) + 1)
+
+
+class Table(NamedTuple):
+    """Where the runs lie in a state, and how they come and go."""
+
+    start: int
+    stop: int
+    width: int
+    hazard: float
+    recent: float
+    """Runs up to this long are never evicted."""
+
+
+class Runs(NamedTuple):
+    table: Table
+    model: Any
+    borrowed_events: float
+    """With an improper prior, how many events of the likeliest run stand in for it; else 0."""
+
+
+@jitable
+def leader_of(table: Table, state: Floats) -> int:
+    """Where the likeliest run starts."""
+    leader = table.start
+    for run in range(table.start, table.stop, table.width):
+        if state[run + PROBABILITY] > state[leader + PROBABILITY]:
+            leader = run
+    return leader
+
+
+@jitable
+def count_event(table: Table, state: Floats) -> int:
+    """Lengthen every run, and return the one that was likeliest before this event."""
+    leader = leader_of(table, state)
+    state[LAST_LEADER] = (leader - table.start) // table.width
+    state[EVENTS] += 1
+    state[FADED_EVENTS] += 1
+    for run in range(table.start, table.stop, table.width):
+        state[run + LENGTH] += 1
+    return leader
+
+
+@jitable
+def open_run(table: Table, state: Floats, leader: int) -> int:
+    """Begin a run at this event, in a free place or that of the least likely old run."""
+    place, least = table.start, math.inf
+    for run in range(table.start, table.stop, table.width):
+        probability = state[run + PROBABILITY]
+        old = state[run + LENGTH] > table.recent and run != leader
+        if probability < least and (old or probability == 0):
+            place, least = run, probability
+        state[run + PROBABILITY] *= 1 - table.hazard
+    state[place : place + table.width] = 0.0
+    state[place + PROBABILITY] = table.hazard
+    state[place + LENGTH], state[place + BEGAN] = 1.0, state[NOW]
+    return place
+
+
+@jitable
+def normalise(table: Table, state: Floats) -> float:
+    """Make the probabilities add up to 1, and return what they added up to."""
+    total = 0.0
+    for run in range(table.start, table.stop, table.width):
+        total += state[run + PROBABILITY]
+    for run in range(table.start, table.stop, table.width):
+        state[run + PROBABILITY] /= total
+    return total
+
+
+@jitable
+def advance_runs(params: Any, state: Floats, gap: Gap) -> None:
+    table = params.table
+    state[NOW] = -math.inf if math.isnan(gap.now) else gap.now
+    state[FADED_EVENTS] *= gap.keep
+    for run in range(table.start, table.stop, table.width):
+        if state[run + PROBABILITY] > 0:
+            advance(params.model, state[run + REGIME : run + table.width], gap)
+
+
+implements(advance, Runs)(advance_runs)
+
+
+@jitable
+def _borrowed_log_p(params: Runs, state: Floats, leader: int, x: Floats) -> float:
+    """log p(x) in a new regime that is only vaguely like the leader's."""
+    vague = state[leader + REGIME : leader + params.table.width].copy()
+    events = min(state[leader + LENGTH], state[FADED_EVENTS]) - 1
+    advance(params.model, vague, Gap(min(1.0, params.borrowed_events / events), 0.0, math.nan))
+    return update(params.model, vague, x)
+
+
+@implements(update, Runs)
+def _weigh_runs(params: Runs, state: Floats, x: Floats) -> float:
+    table = params.table
+    leader = count_event(table, state)
+    first, borrows = state[EVENTS] == 1, params.borrowed_events > 0
+    stand_in = _borrowed_log_p(params, state, leader, x) if borrows and not first else math.nan
+    # Where nothing gives p(x), the event is no evidence for or against a change.
+    informative = not borrows or stand_in > -math.inf
+    if first or informative:
+        open_run(table, state, leader)
+
+    places = range(table.start, table.stop, table.width)
+    log_ps = np.full(len(places), -math.inf)
+    top, prior_mass = -math.inf, 0.0
+    for index, run in enumerate(places):
+        if state[run + PROBABILITY] > 0:
+            log_p = update(params.model, state[run + REGIME : run + table.width], x)
+            log_ps[index] = stand_in if math.isnan(log_p) else log_p
+            top = max(top, log_ps[index])
+            prior_mass += state[run + PROBABILITY]
+    if not informative:
+        normalise(table, state)
+        return -math.inf if stand_in == -math.inf else math.nan
+    if top == -math.inf:
+        return top
+
+    for index, run in enumerate(places):
+        state[run + PROBABILITY] *= math.exp(log_ps[index] - top)
+        if log_ps[index] == -math.inf:  # a kernel that refuses x may leave anything behind
+            state[run + REGIME : run + table.width] = 0.0
+    return top + math.log(normalise(table, state) / prior_mass)

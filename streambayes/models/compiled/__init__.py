@@ -1,0 +1,1 @@
+"""What kernels are made with: the verbs, the event loop, and shared arithmetic."""

@@ -1,0 +1,122 @@
+"""The two verbs that every compiled model implements, and how they get compiled.
+
+A model's settings reach Numba as a NamedTuple. `advance` and `update` pick their implementation
+by that tuple's type at compile time, so a model can use others as parts at no cost.
+"""
+
+import hashlib
+import inspect
+import types
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import overload, register_jitable
+from numpy.typing import NDArray
+
+from streambayes import times
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Division by zero gives inf or NaN, as in NumPy; the caller checks the state afterwards.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy"}
+# A call passes seven words for each array, which costs more than most kernels' arithmetic.
+_INLINED = _OPTIONS | {"forceinline": True}
+
+MOST_UNROLLED = 8
+
+_IMPLEMENTATIONS: dict[tuple[Callable[..., Any], type], Callable[..., Any]] = {}
+
+
+class Gap(NamedTuple):
+    """What lies between a key's last event and its next."""
+
+    keep: float
+    """The share of the data's weight that survives forgetting."""
+    seconds: float
+    """Never negative, and 0 before the first event."""
+    now: float
+    """The time at the end of the gap; NaN if events have none."""
+    decay: float = 0.0
+    """The rate of forgetting in time, per second."""
+
+
+def verb(function: Function) -> Function:
+    """Make a function of (params, state, argument) choose its implementation by `params`."""
+
+    def choose(params: Any, state: Any, argument: Any) -> Any:
+        return _IMPLEMENTATIONS.get((function, params.instance_class))
+
+    overload(function, jit_options=_INLINED, strict=False)(choose)
+    return function
+
+
+@verb
+def advance(params: Any, state: Floats, gap: Gap) -> None:
+    """Carry a state to the moment of its next observation."""
+    raise NotImplementedError("only compiled code can call this")
+
+
+@verb
+def update(params: Any, state: Floats, x: Floats) -> float:
+    """Condition a state on `x`, and return log p(x) under the state as it was.
+
+    -inf means that `x` is impossible; NaN, that an improper prior leaves p(x) undefined.
+    """
+    raise NotImplementedError("only compiled code can call this")
+
+
+def implements(verb: Callable[..., Any], *params_types: type) -> Callable[[Function], Function]:
+    """Register a function as a verb, such as `update`, for these types of parameters."""
+
+    def register(function: Function) -> Function:
+        for params_type in params_types:
+            _IMPLEMENTATIONS[verb, params_type] = function
+        return function
+
+    return register
+
+
+def jitable(function: Function) -> Function:
+    """Let kernels call a function. It stays plain Python for other callers."""
+    return cast(Function, register_jitable(**_INLINED)(function))
+
+
+def unrolled(count: int, most: int = MOST_UNROLLED) -> tuple[int, ...]:
+    """A parameter that tells the compiler a small count, since a tuple's length is in its type.
+
+    Loops over `len(unrolled) or count` then run up to twice as fast. Each count compiles once.
+    """
+    return (0,) * count if count <= most else ()
+
+
+def compiled(function: Function, *example: Any) -> Function:
+    """Compile `function` for the types of the example arguments, through the disk cache.
+
+    The result checks no types: pass it exactly the kinds of arrays in the example.
+    """
+    return cast(Function, _compile(function, tuple(map(numba.typeof, example))))
+
+
+@cache
+def _compile(function: Any, signature: tuple[Any, ...]) -> Any:
+    # Numba names its cache files after the function and watches only that function's source
+    # file. A digest in the name covers every kernel, and gives each signature its own files.
+    digest = hashlib.blake2b(repr(signature).encode(), digest_size=8)
+    for path in _kernel_sources():
+        digest.update(path.read_bytes())
+    renamed = types.FunctionType(function.__code__, function.__globals__)
+    renamed.__qualname__ = f"{function.__name__}_{digest.hexdigest()}"
+    return numba.njit(cache=True, **_OPTIONS)(renamed).compile(signature)
+
+
+def _kernel_sources() -> list[Path]:
+    # Numba freezes constants into the code, and kernels take one from `times`.
+    own = {*Path(__file__).parents[1].rglob("*.py"), Path(times.__file__)}
+    plugged_in = {Path(inspect.getfile(function)) for function in _IMPLEMENTATIONS.values()}
+    return sorted(own | {path for path in plugged_in if path.is_file()})

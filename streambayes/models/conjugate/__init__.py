@@ -1,0 +1,1 @@
+"""Models whose posterior follows from a few sums."""

@@ -1,0 +1,132 @@
+"""A rate in time: `poisson` with `per`. Each message is an arrival, and silence is evidence.
+
+The state is the Gamma rate's, with exposure in units of `per`, and then the silence so far.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from streambayes.errors import Rejected
+from streambayes.models.base import Columns, Truth
+from streambayes.models.compiled.densities import log_gamma_ratio
+from streambayes.models.compiled.kernel import Floats, Gap, advance, implements, update
+from streambayes.models.conjugate.gamma import (
+    EVENTS,
+    EXPOSURE,
+    LAST,
+    LAST_RATE,
+    LAST_SHAPE,
+    fade_rate,
+)
+from streambayes.models.conjugate.poisson import Poisson
+from streambayes.models.distributions.continuous import Array, Lomax, defined
+from streambayes.models.distributions.counts import GammaPoisson
+from streambayes.settings import Duration
+from streambayes.values import COUNT, LARGEST_COUNT, TRUTH, Number, ValueKind
+
+LAST_WAIT, SILENCE, RATE_BEFORE_SILENCE = range(LAST_RATE + 1, LAST_RATE + 4)
+
+
+class ArrivalParams(NamedTuple):
+    shape: float
+    rate: float
+    per: float
+
+
+@implements(advance, ArrivalParams)
+def _wait(params: ArrivalParams, state: Floats, gap: Gap) -> None:
+    fade_rate(params, state, gap)
+    # The silence fades as it passes: the integral of exp(-decay * age) over the gap.
+    seconds = -math.expm1(-gap.decay * gap.seconds) / gap.decay if gap.decay else gap.seconds
+    state[RATE_BEFORE_SILENCE] = params.rate + state[EXPOSURE]
+    state[SILENCE] = seconds / params.per
+    state[EXPOSURE] += state[SILENCE]
+
+
+@implements(update, ArrivalParams)
+def _arrive(params: ArrivalParams, state: Floats, x: Floats) -> float:
+    shape, wait = params.shape + state[EVENTS], state[SILENCE]
+    rate = state[RATE_BEFORE_SILENCE] if wait else params.rate + state[EXPOSURE]
+    state[LAST], state[LAST_SHAPE], state[LAST_RATE], state[LAST_WAIT] = x[0], shape, rate, wait
+    state[EVENTS] += x[0]
+    state[SILENCE] = 0.0
+    if rate == 0:
+        return math.nan
+    # The average of rate**x * exp(-rate * wait) under the Gamma.
+    quiet: float = -shape * math.log1p(wait / rate)
+    count: float = x[0]
+    return quiet + log_gamma_ratio(shape, count) - count * math.log(rate + wait)
+
+
+@dataclass(frozen=True)
+class Occurrences(Number):
+    """How many arrivals a message reports: a count, or a truth value for one or none."""
+
+    low: float = 0
+    high: float = LARGEST_COUNT
+    whole: bool = True
+    _array_kinds = "fiub"
+
+    def parse(self, raw: Any) -> float | None:
+        try:
+            return COUNT.parse(raw)
+        except Rejected as not_a_count:
+            try:
+                return TRUTH.parse(raw)
+            except Rejected:
+                raise not_a_count from None
+
+
+class Arrivals(Poisson):
+    """How often something happens in a unit of time.
+
+    >>> from streambayes import Belief
+    >>> bell = Belief({"type": "poisson", "per": "1h", "prior": {"shape": 1, "rate": 1}})
+    >>> bell.update_many([1, 1], times=["2026-03-01T00:00Z", "2026-03-01T02:00Z"])
+    >>> round(bell.record(at="2026-03-01T08:00Z")["mean"], 4)
+    0.3333
+    """
+
+    per: Duration
+
+    counts_messages: ClassVar[bool] = True
+
+    def value_kind(self) -> ValueKind:
+        return Occurrences()
+
+    def slots(self) -> list[str]:
+        return [*super().slots(), "last_wait", "silence", "rate_before_silence"]
+
+    def params(self) -> ArrivalParams:  # type: ignore[override]
+        return ArrivalParams(*self.prior_shape_rate(), self.per)
+
+    def meaning(self) -> dict[str, Any]:
+        return {"type": self.type, "per": self.per}
+
+    def uses_time(self) -> bool:
+        return True
+
+    def tick_seconds(self) -> float:
+        return min(max(self.per / 10, 1), 60)
+
+    def last_tails(self, states: Floats) -> tuple[Array, Array]:
+        """Of the wait: it was this short or shorter if as many arrivals fell within it."""
+        shape, rate = self.before(states)
+        wait, count = states[:, LAST_WAIT], states[:, LAST]
+        within = GammaPoisson(shape, rate / defined(wait > 0, wait))
+        return within.sf(count - 1), within.cdf(np.maximum(count - 1, 0))
+
+    def summarise(self, states: Floats) -> Columns:
+        shape, rate = self.after(states).shape, states[:, RATE_BEFORE_SILENCE]
+        silence = states[:, SILENCE]
+        lasting = Lomax(shape, defined(rate > 0, rate)).sf(silence)
+        return super().summarise(states) | {"silence_p": np.where(silence > 0, lasting, 1.0)}
+
+    def observe(self, truth: Truth, rng: np.random.Generator, size: int) -> Floats:
+        return np.ones((size, 1))
+
+    def gaps(self, truth: Truth, rng: np.random.Generator, size: int) -> Floats:
+        return rng.exponential(self.per / truth["parameter"], size)

@@ -1,0 +1,78 @@
+"""Positive readings whose logarithm is Normal. The settings and the parameter are the log's."""
+
+from typing import Literal
+
+import numpy as np
+
+from streambayes.models.base import Columns, Truth, plug_in
+from streambayes.models.compiled.kernel import Floats
+from streambayes.models.conjugate.normal import Level
+from streambayes.models.conjugate.transformed import (
+    LOG,
+    POSITIVE,
+    SMALLEST,
+    TRANSFORM_SLOTS,
+    Transform,
+    Transformed,
+    TransformedParams,
+    transformed_tails,
+)
+from streambayes.models.distributions.continuous import Array, Distribution
+from streambayes.values import LARGEST, ValueKind
+
+_LOGARITHM = Transform(LOG, 1.0, SMALLEST)
+
+
+def _moments(log_mean: Array, log_sd: Array) -> tuple[Array, Array]:
+    mean = np.exp(log_mean + log_sd**2 / 2)
+    return mean, mean * np.sqrt(np.expm1(log_sd**2))
+
+
+class Lognormal(Level):
+    """The typical size of readings that vary by a factor, such as latencies.
+
+    >>> from streambayes import Belief
+    >>> latency = Belief(Lognormal())
+    >>> latency.update_many([10, 100, 1000])
+    >>> round(latency.record()["median"], 9)
+    100.0
+    """
+
+    type: Literal["lognormal"] = "lognormal"
+
+    def value_kind(self) -> ValueKind:
+        return POSITIVE
+
+    def slots(self) -> list[str]:
+        return super().slots() + TRANSFORM_SLOTS
+
+    def params(self) -> TransformedParams:
+        return TransformedParams(self.level_params(), len(super().slots()), _LOGARITHM)
+
+    def summarise(self, states: Floats) -> Columns:
+        columns = super().summarise(states)
+        logs = ((columns[f"pred_{at}_mean"], columns[f"pred_{at}_sd"]) for at in ("map", "ml"))
+        median = np.exp(columns["mean"])
+        return {
+            **columns,
+            **plug_in(*(_moments(*log) for log in logs)),
+            "median": median,
+            "median_lo": np.exp(columns["lo"]),
+            "median_hi": np.exp(columns["hi"]),
+            "pred_median": median,
+        }
+
+    def predictive(
+        self, states: Floats, of: str | None = None, trials: int | None = None
+    ) -> Distribution:
+        log = super().predictive(states, of, trials)
+        # The exponential of a Student's t has no mean, however much data there is.
+        moments = _moments(log.mean(), log.sd() if self.noise_sd else np.nan)
+        return Transformed(log, _LOGARITHM, *moments)
+
+    def last_tails(self, states: Floats) -> tuple[Array, Array]:
+        return transformed_tails(states, super().last_tails(states))
+
+    def observe(self, truth: Truth, rng: np.random.Generator, size: int) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.clip(np.exp(super().observe(truth, rng, size)), SMALLEST, LARGEST)

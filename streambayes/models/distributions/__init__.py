@@ -1,0 +1,1 @@
+"""Vectorised distributions, from which records are summarised."""

@@ -1,0 +1,1 @@
+"""Models that weigh rival explanations against each other."""
