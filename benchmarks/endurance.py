@@ -50,10 +50,12 @@ MODELS |= {
     "normal with known mean": {"type": "normal", "known_mean": OFFSET},
     "mvnormal": {"type": "mvnormal", "size": 3},
     "negative_binomial": {"type": "negative_binomial", "successes": 3},
-    "pareto": {"type": "pareto", "minimum": 1e8},
+    "pareto": {"type": "pareto", "minimum": 9e8},
     "poisson in time": {"type": "poisson", "per": "1h"},
     "hypotheses": {"type": "hypotheses", "hypotheses": {"low": _LOW, "high": _HIGH}},
 }
+# These predictive distributions have tails too heavy for a mean.
+_NO_MOMENTS = {name: {"pred_mean", "pred_sd"} for name in ("lognormal", "pareto")}
 
 
 def values_for(kind: str, readings: Any) -> Any:
@@ -84,7 +86,8 @@ def worst_difference(model: dict[str, Any], batch_size: int = BATCH) -> float:
         seasoned.update_many(values, times=times)
     fresh.update_many(values, times=times)
     ours, expected = seasoned.record(), fresh.record()
-    if None in ours.values() or ours["n"] != BATCHES * batch_size:
+    undefined = {field for field, value in ours.items() if value is None}
+    if undefined != _NO_MOMENTS.get(model["type"], set()) or ours["n"] != BATCHES * batch_size:
         return np.inf
     fields = [f for f in ours if isinstance(ours[f], float) and f != "log_evidence"]
     return max(abs(ours[f] - expected[f]) / (abs(expected[f]) or 1) for f in fields)

@@ -16,7 +16,7 @@ from streambayes.errors import Rejected
 from streambayes.inputs.keys import encode_part, shown_key
 from streambayes.models.base import Model
 from streambayes.models.compiled.kernel import Floats, Ints
-from streambayes.models.compiled.sequence import STATE
+from streambayes.models.compiled.sequence import ARRIVED, STATE
 from streambayes.times import parse_time
 from streambayes.values import as_text
 
@@ -51,6 +51,15 @@ def _seconds(time: Time) -> float:
     if isinstance(time, np.generic):
         return float(_all_seconds(np.array([time]))[0])
     return time.timestamp() if isinstance(time, datetime) else parse_time(time)
+
+
+def _plain(values: Any) -> Any:
+    """A masked array or a pandas object as an ordinary array, with None for what is missing."""
+    if isinstance(values, np.ma.MaskedArray):
+        return values.tolist()
+    if hasattr(values, "isna") and np.asarray(values).dtype == object:
+        return values.to_numpy(object, na_value=None)
+    return np.asarray(values) if hasattr(values, "__array__") else values
 
 
 def _moment(time: Time | None) -> float:
@@ -145,6 +154,7 @@ class Belief:
         keys: Many | None = None,
         best: Literal["highest", "lowest"] = "highest",
         of: str | None = None,
+        at: Time | None = None,
     ) -> dict[str, float]:
         """The probability that each key has the best parameter; NaN until its posterior exists.
 
@@ -157,6 +167,8 @@ class Belief:
         if not 0 < len(names) <= MAX_COMPARED:
             raise ValueError(f"a comparison takes 1 to {MAX_COMPARED} keys")
         rows = np.array([self._row_named(name) for name in names])
+        now = np.fmax.reduce(rows[:, ARRIVED]) if at is None else _seconds(at)
+        rows = self._fleet.as_of(rows, float(now))
         chances = Compare(best=best, of=of).chances(self.model, rows[:, STATE:])
         return dict(zip(map(shown_key, names), chances.tolist(), strict=True))
 
@@ -165,10 +177,11 @@ class Belief:
         keys: Many | None = None,
         best: Literal["highest", "lowest"] = "highest",
         of: str | None = None,
+        at: Time | None = None,
         seed: Seed = None,
     ) -> str:
         """The key to try next. `keys` may name some that have no events yet."""
-        chances = self.p_best(keys, best, of)
+        chances = self.p_best(keys, best, of, at)
         choice = thompson_choice(np.array(list(chances.values())), np.random.default_rng(seed))
         return list(chances)[choice]
 
@@ -212,7 +225,7 @@ class Belief:
     def _apply_many(
         self, values: Many, keys: Any, times: Many | None, traced: int
     ) -> tuple[Ints, Floats]:
-        parsed = self._kind.parse_array(np.asarray(values) if hasattr(values, "dtype") else values)
+        parsed = self._kind.parse_array(_plain(values))
         stamps = np.full(len(parsed), self._no_time()) if times is None else _all_seconds(times)
         rows = self._rows_of(keys, len(parsed))
         if not len(parsed) == len(rows) == len(stamps):

@@ -153,6 +153,22 @@ class Truth(Number):
         return bool(numbers[0])
 
 
+@dataclass(frozen=True)
+class NumberOrTruth(Number):
+    """A number, where true and false stand for 1 and 0."""
+
+    _array_kinds = "fiub"
+
+    def parse(self, raw: Any) -> float | None:
+        try:
+            return Number.parse(self, raw)
+        except Rejected as not_a_number:
+            try:
+                return TRUTH.parse(raw)
+            except Rejected:
+                raise not_a_number from None
+
+
 NUMBER = Number()
 DURATION = Number("a duration (0 or more)", low=0)
 COUNT = Number("a count (a whole number, 0 or more)", low=0, high=LARGEST_COUNT, whole=True)

@@ -13,6 +13,7 @@ import typer
 
 from streambayes.cli import app
 from streambayes.config import load_config
+from streambayes.testing import assert_same_records
 from tests.support.clients import Client
 from tests.support.commands import write
 from tests.support.mosquitto import program
@@ -68,4 +69,4 @@ def test_the_readmes_first_screen(broker, serve):
         command = [program("mosquitto_pub"), "-h", "127.0.0.1", "-p", str(broker.port)]
         subprocess.run([*command, *shlex.split(publish)], check=True)
         record = client.record("streambayes/defects/north/posterior", n=1)
-    assert {field: record[field] for field in shown} == pytest.approx(shown, rel=0.005)
+    assert_same_records([{field: record[field] for field in shown}], [shown], 0.005)

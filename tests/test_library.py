@@ -79,7 +79,10 @@ def test_every_model_gives_samples_that_it_accepts(name):
     source = belief.model.proper()
     draws = source.observe(source.draw(source.empty_state(), rng), rng, 30).tolist()
     belief.update_many(list(map(source.value_kind().show, draws)), times=1e9 + 60 * np.arange(30))
-    assert len(belief.sample(3, seed=0)) == len(belief.posterior().rvs(size=3, random_state=0)) == 3
+    assert len(belief.sample(3, seed=0)) == 3
+    assert len(belief.predictive().rvs(size=3, random_state=0)) == 3
+    if belief.model.type != "auto":  # it has predictions, and no one parameter
+        assert len(belief.posterior().rvs(size=3, random_state=0)) == 3
     belief.update_many(belief.sample_next(1, seed=0), times=[1e9 + 1800])
     assert belief.record()["n"] == 31
 
@@ -92,3 +95,14 @@ def test_large_arrays_of_keys_give_what_lists_give(kind):
     by_array.update_many(values, keys)
     by_list.update_many(values, keys.tolist())
     assert by_array.records() == by_list.records()
+
+
+def test_masked_and_pandas_values_keep_their_gaps():
+    belief = Belief("normal")
+    belief.update_many(np.ma.array([1, 2, -9999.0], mask=[0, 0, 1]))
+    assert (belief.record()["n"], belief.record()["mean"]) == (2, 1.5)
+    pandas = pytest.importorskip("pandas")
+    pairs, coin = Belief({"type": "mvnormal", "size": 2}), Belief("bernoulli")
+    pairs.update_many(pandas.DataFrame({"a": [1.0, 3.0, None], "b": [2, 4, 5]}))
+    coin.update_many(pandas.Series([True, pandas.NA], dtype="boolean"))
+    assert (pairs.record()["mean_1"], coin.record()["n"]) == (3, 1)

@@ -107,6 +107,9 @@ def _replay(
         if engine.tally().total():
             say(engine.tally())
         raise
+    for name, feed in engine.feeds.items():
+        if count := feed.fleet.distrusted:
+            say(f"warning: {name}: {count} events took the log's time: their own was absent or off")
     say(engine.tally())
 
 

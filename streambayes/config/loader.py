@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from streambayes.config.schema import Config
 from streambayes.errors import ConfigError, brief
+from streambayes.settings import label_text
 
 MAX_BYTES = 4 << 20
 MAX_NESTING = 64
@@ -94,6 +96,10 @@ class ConfigFile:
         return f"{self.path}:{self._line_of(place)}: {field + ': ' if field else ''}{reason}"
 
     def _parse(self) -> Any:
+        # The parser's time grows with the square of the depth, so gross cases never reach it.
+        steps = (1 if bracket in "[{" else -1 for bracket in re.findall(r"[][{}]", self._text))
+        if max(accumulate(steps), default=0) > 2 * MAX_NESTING:
+            raise ConfigError(f"{self.path}: nested more than {MAX_NESTING} deep")
         try:
             return _yaml().load(self._text)
         except MarkedYAMLError as error:
@@ -110,6 +116,8 @@ class ConfigFile:
             limits = f"{MAX_NESTING} levels and {MAX_VALUES:,} values"
             raise ConfigError(f"{self.path}: a config has at most {limits}")
         if isinstance(value, dict):
+            if len({label_text(key) for key in value}) < len(value):
+                raise ConfigError(self.at(place, "two names differ only in their quotes"))
             return {key: self._expand(item, (*place, key)) for key, item in value.items()}
         if isinstance(value, list):
             return [self._expand(item, (*place, index)) for index, item in enumerate(value)]

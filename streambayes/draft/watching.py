@@ -33,15 +33,12 @@ class WatchedFleet(Fleet):
     def __init__(self, name: str, settings: FleetSettings) -> None:
         super().__init__(name, settings)
         self.examples: list[Example] = []
-        self.distrusted = 0
-        """Events whose own time was set aside."""
 
     def apply(
         self, rows: Ints, values: Floats, stamps: Floats, arrivals: Floats, traced: int = 0
     ) -> tuple[NDArray[np.uint8] | None, Floats]:
         verdicts, trace = super().apply(rows, values, stamps, arrivals, max(traced, STATE))
         applied = np.arange(len(rows)) if verdicts is None else np.flatnonzero(verdicts == 0)
-        self.distrusted += int(np.sum(trace[applied, TIME] != stamps[applied]))
         for event in applied[: self.most_examples - len(self.examples)]:
             key = next(key for key, row in self.rows.items() if row == rows[event])
             value = self.model.value_kind().show(values[event].tolist())

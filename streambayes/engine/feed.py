@@ -22,13 +22,15 @@ from streambayes.engine.fleet import Fleet
 from streambayes.engine.idle import Idleness
 from streambayes.engine.settings import BeliefSettings
 from streambayes.engine.source import Source
-from streambayes.errors import Rejected
+from streambayes.errors import Rejected, brief
 from streambayes.inputs.keys import check_size
 from streambayes.inputs.memory import SEEN, Entry, Memory
 from streambayes.inputs.repeats import SeenIds
 from streambayes.message import Message
 from streambayes.models.compiled.kernel import Floats
 from streambayes.models.compiled.sequence import N
+
+OUR_FAULT = "streambayes failed to read this; please report it"
 
 Outcomes = list[str | Rejected]
 
@@ -93,6 +95,9 @@ class Feed:
                     found = self._take_each(source, items, key, message.arrival, index, batch)
             except Rejected as error:
                 found = [error]
+            except Exception as error:
+                # Raised, it would come back with every redelivery and stop the service for good.
+                found = [Rejected(f"{OUR_FAULT}: {brief(error, 200)}")]
             if APPLIED in found or DUPLICATE in found:
                 outcomes = found
                 break

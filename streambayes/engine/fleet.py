@@ -88,6 +88,8 @@ class Fleet:
         self.width = len(self.empty_row)
         self.table = np.empty((4, self.width))
         self.rows: dict[str, int] = {}
+        self.distrusted = 0
+        """Events whose own time was absent or not to be trusted."""
         self._free: list[int] = []
         self._params, self._pace = self.model.params(), settings.pace()
         self.moves = self.model.tick_seconds() is not None
@@ -138,7 +140,8 @@ class Fleet:
         )
         if self._kernel is None:
             self._kernel = compiled(sequence.apply_events, *arguments, verdicts, trace)
-        refused = self._kernel(*arguments, verdicts, trace)
+        refused, distrusted = self._kernel(*arguments, verdicts, trace)
+        self.distrusted += distrusted
         return verdicts if refused else None, trace
 
     def refusal(self, verdict: int, value: Any) -> str:
@@ -197,5 +200,6 @@ class Fleet:
             if not np.isnan(chances).all():
                 record["best"] = names[np.nanargmax(chances)]
             record["choice"] = names[thompson_choice(chances, np.random.default_rng(count))]
-            record |= {f"p_best_{n}": p for n, p in zip(names, chances.tolist(), strict=True)}
+            fields = names if len(set(names)) == len(names) else keys
+            record |= {f"p_best_{n}": p for n, p in zip(fields, chances.tolist(), strict=True)}
         return record

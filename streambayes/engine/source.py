@@ -13,6 +13,7 @@ from streambayes.inputs.repeats import Repeats, SeenIds
 from streambayes.inputs.settings import Input
 from streambayes.models.base import Model
 from streambayes.times import UNSET_BEFORE
+from streambayes.values import Vector
 
 _DAY = 86_400.0
 
@@ -26,7 +27,7 @@ class Source:
         self.repeats = Repeats(name, settings, memory)
         self.remembers = bool(self.repeats.compares or settings.counter or settings.id)
         self._conversion = conversion = Conversion(settings, self._kind)
-        self._counts = settings.counter
+        self._counts, self._timed_counts = settings.counter, model.counts_messages
         self._last_stamp = math.nan
 
         self.value: Callable[[Any], Any] = self._value
@@ -39,7 +40,10 @@ class Source:
         get = self.reader.value
         reading = self._conversion.measure(item if get is None else get(item))
         if self._counts:
-            return None if type(reading) is list and None in reading else reading
+            if type(reading) is not list:
+                return reading
+            totals = Vector(self._kind.width - len(self.reader.features)).parse(reading)
+            return totals and list(totals)
         return self._parse(reading, item)
 
     def _parse(self, reading: Any, item: Any) -> Any:
@@ -71,6 +75,8 @@ class Source:
             return value
         had_total, several = repeats.has_total(key), type(value) is list
         gains = repeats.increase(key, value if several else [value], time)
+        if gains is None and self._timed_counts and not had_total:
+            gains = [0.0]  # the next increase happens over the time from here
         if gains is None:
             return DUPLICATE if had_total else MISSING
         value = self._parse(gains if several else gains[0], item)

@@ -6,7 +6,6 @@ from typing import Any
 from streambayes.errors import Rejected, brief
 from streambayes.inputs.settings import Input, Range
 from streambayes.values import (
-    COUNT,
     NUMBER,
     LabelCounts,
     Trials,
@@ -32,7 +31,8 @@ class Conversion:
         self._above = -math.inf if settings.above is None else settings.above
         self._below = math.inf if settings.below is None else settings.below
         self._threshold = settings.has_threshold()
-        self._whole = not self._threshold and (kind == COUNT or type(kind) in (Trials, LabelCounts))
+        counted = getattr(kind, "whole", False) or type(kind) in (Trials, LabelCounts)
+        self._whole = counted and not self._threshold
         self._default, self._contains = settings.default, settings.contains
         self.measures = settings.is_converted()
         self.decides = self._threshold or (self._whole and self._numeric)

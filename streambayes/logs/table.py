@@ -49,8 +49,10 @@ class Table:
         self._known_topics: dict[Any, str] = {}
         self._respell = None
         if roles.time and isinstance((sample := self._raw_times(first.columns))[0], str):
+            years = "%Y" if roles.time[0].strip().casefold() == "year" else None
             try:
-                self._respell = choose_respelling(list(filter(None, sample)), options.time_format)
+                time_format = options.time_format or years
+                self._respell = choose_respelling(list(filter(None, sample)), time_format)
             except LogError as error:
                 raise LogError(f"column {brief(roles.time[0])}: {error}") from None
         is_as_exported = delimiter == "," and (roles.is_history or roles.is_influx)

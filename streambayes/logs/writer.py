@@ -19,7 +19,7 @@ from streambayes.message import Message
 RECORDING_NAME = re.compile(r"\d{8}T\d{6}\.\d{6}Z\.jsonl")
 _NAME_FORMAT = "%Y%m%dT%H%M%S.%fZ.jsonl"
 _UNFINISHED = "_"
-"""Readers of a folder, Spark among them, pass over names that start so."""
+"""Readers of a folder pass over names that start so."""
 
 
 class Position(NamedTuple):

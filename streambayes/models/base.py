@@ -8,6 +8,7 @@ import numpy as np
 
 from streambayes.models.compiled.kernel import Floats
 from streambayes.models.distributions.continuous import Array, Distribution
+from streambayes.models.distributions.continuous import Unanswerable as Unanswerable
 from streambayes.settings import Settings
 from streambayes.values import ValueKind
 
@@ -21,10 +22,6 @@ Truth = dict[str, Any]
 """Drawn parameters. `parameter` is the one that the posterior fields describe."""
 
 LOWER, UPPER = 0.025, 0.975
-
-
-class Unanswerable(ValueError):
-    """A model was asked something that makes no sense for it."""
 
 
 class Model(Settings):
@@ -103,7 +100,7 @@ class Model(Settings):
 
     def parameter(self, states: Floats, of: str | None = None) -> Distribution:
         """The posterior of the parameter, or of its component `of`."""
-        raise Unanswerable(f"a {self.type} model has no numeric parameter")
+        raise Unanswerable(f"the model {self.type} has no numeric parameter")
 
     def predictive(
         self, states: Floats, of: str | None = None, trials: int | None = None

@@ -2,7 +2,6 @@
 
 from typing import Annotated, Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
 from streambayes.models.base import Model, Unanswerable
@@ -29,8 +28,6 @@ class Query(Settings):
             raise ValueError(
                 "ask one thing: above and/or below, pred_above and/or pred_below, or expect"
             )
-        if any(low is not None and high is not None and low >= high for low, high in ranges):
-            raise ValueError("nothing is both above the larger bound and below the smaller")
         if self.trials is not None and ranges[1] == (None, None):
             raise ValueError("`trials` goes with pred_above or pred_below")
         if self.of is not None and self.expect is not None:
@@ -49,21 +46,13 @@ class Query(Settings):
 def _between(distribution: Distribution, low: float | None, high: float | None) -> Array:
     if high is None:
         return distribution.sf(low)
-    under = distribution.below(high)
-    if low is None:
-        return under
-    # Subtract within the nearer tail, where both terms are small.
-    over = distribution.sf(low)
-    at_least_high = distribution.sf(np.ceil(high) - 1 if distribution.discrete else high)
-    return np.maximum(
-        np.where(over < under, over - at_least_high, under - distribution.cdf(low)), 0
-    )
+    return distribution.below(high) if low is None else distribution.between(low, high)
 
 
 def _expectation(values: dict[str, float], model: Model, states: Floats) -> Array:
     tables = model.chances(states)
     if not tables:
-        raise Unanswerable(f"expect needs labels, and a {model.type} model has none")
+        raise Unanswerable(f"expect needs labels, and this {model.type} model lists none")
     for chances in tables:
         if values and values.keys() <= chances.keys():
             return sum(value * chances[label] for label, value in values.items())

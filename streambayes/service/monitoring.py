@@ -57,10 +57,12 @@ class Monitor(Collector):
                 events.add_metric(["", outcome], unread[outcome])
         yield from (events, keys)
 
+        distrusted = sum(feed.fleet.distrusted for feed in service.engine.feeds.values())
         reconnects = sum(max(side.dialer.connections - 1, 0) for side in (consumer, sender))
         for name, meaning, count in (
             ("reconnects", "Connections made again", reconnects),
             ("session_gaps", "Times the broker lost our session", consumer.session.gaps),
+            ("untrusted_times", "Events whose own time was set aside", distrusted),
             ("published", "Messages that the broker accepted", sender.sent),
             ("publish_refusals", "Messages that the broker refused", sender.refused),
         ):

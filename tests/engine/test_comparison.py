@@ -54,3 +54,10 @@ def test_thompson_picks_each_key_as_often_as_it_is_best_and_tries_the_untried():
     readings = Belief("normal")
     readings.update_many([1, 2, 3], keys="a")
     assert readings.thompson(["a", "b"]) == "b"
+
+
+def test_a_key_that_fell_silent_is_compared_as_it_stands_now():
+    belief = Belief({"type": "poisson", "per": "1h", "prior": {"shape": 1, "rate": 1}})
+    belief.update_many(np.ones(20), "dead", 1e9 + 60 * np.arange(20))
+    belief.update_many(np.ones(100), "live", 1e9 + 3600 * np.arange(100))
+    assert belief.p_best()["live"] > 0.999

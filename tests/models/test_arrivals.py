@@ -4,7 +4,7 @@ from scipy import integrate, special, stats
 
 from streambayes import Belief
 from tests.models.oracles import assert_distribution, assert_fields
-from tests.support.engines import NOON
+from tests.support.engines import NOON, engine_for, feed, message
 
 HOUR = 3600
 MODEL = {"type": "poisson", "per": "1h", "prior": {"shape": 2, "rate": 0.5}}
@@ -60,3 +60,14 @@ def test_a_level_grows_uncertain_during_silence():
     belief = Belief({"type": "kalman", "noise_var": 4, "level_var": 1, "step": "1h"})
     belief.update(20, time=NOON)
     assert_fields(belief.record(at=NOON + 5 * HOUR), mean=20, sd=3)
+
+
+def test_a_counters_first_total_starts_the_clock():
+    engine = engine_for(MODEL, counter=True)
+    records, _ = feed(engine, *(message(100 + 10 * hour, at=hour * HOUR) for hour in range(4)))
+    assert_fields(records[-1], shape=2 + 30, rate=0.5 + 3)
+
+
+def test_any_payload_is_an_arrival_except_a_word_for_missing():
+    records, _ = feed(engine_for(MODEL), "ding", "", b"\xff", "0", "unavailable")
+    assert records[-1]["shape"] == 2 + 4

@@ -198,3 +198,19 @@ def test_simulated_streams_change_as_often_as_the_model_says():
 def test_bad_settings(settings, complaint):
     with pytest.raises(ValidationError, match=complaint):
         Belief({"type": "changepoint", **settings})
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("model", ["poisson", {"type": "normal", "noise_sd": 2}])
+def test_with_no_prior_a_large_jump_is_placed_exactly(model, seed):
+    rng = np.random.default_rng(seed)
+    later = rng.poisson(50, 8) if model == "poisson" else rng.normal(50, 2, 8)
+    belief = Belief({"type": "changepoint", "model": model})
+    belief.update_many(np.concatenate([rng.poisson(2, 40), later]))
+    assert belief.record()["run_length"] == 8
+
+
+def test_a_test_that_is_blind_says_so():
+    belief = Belief({"type": "changepoint", "model": {"type": "mvnormal", "size": 2}})
+    belief.update_many([[x % 3, 1] for x in range(30)])
+    assert belief.record()["p_change"] is None

@@ -54,3 +54,11 @@ def test_answer(model, query, expected):
 def test_a_question_that_the_model_cannot_answer_is_refused(model, query, complaint):
     with pytest.raises(ValidationError, match=complaint):
         Belief(model, queries={"it": query})
+
+
+@pytest.mark.parametrize("above", [-20, 340])
+def test_a_pair_of_angles_is_an_arc(above):
+    belief = Belief("angle", queries={"north": {"above": above, "below": 20}})
+    belief.update_many([355, 5, 2, 358, 10])
+    posterior = belief.posterior()
+    assert belief.record()["q_north"] == pytest.approx(posterior.cdf(20) - posterior.cdf(-20))

@@ -163,3 +163,9 @@ def test_a_prediction_needs_every_feature():
 def test_mistakes_are_named(settings, message):
     with pytest.raises(ValidationError, match=re.escape(message)):
         regression(**settings)
+
+
+def test_a_feature_may_be_on_or_off():
+    belief = Belief({"type": "regression", "features": ["heater"]})
+    belief.update_many([[20, "OFF"], [25, True], [22, False], [27, "on"]])
+    assert belief.record()["mean_0"] == pytest.approx(5)

@@ -157,7 +157,7 @@ def test_with_no_broker_the_embedded_one_runs_and_ends_with_the_service(serve):
     service = serve(f"    broker: {{listen: '127.0.0.1:{port}'}}{COINS}")
     for total in (40_000, 40_001):  # more than the journal lets go unfenced
         with Client(port, "streambayes/#") as client:
-            client.publish("coins/a/flip", *["1"] * (40_000 if total == 40_000 else 1))
+            flood(port, [(b"coins/a/flip", b"1")] * (40_000 if total == 40_000 else 1))
             client.record(COIN_A, n=total)
         service.stop()
         assert "gap" not in service.log()

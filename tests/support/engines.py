@@ -6,6 +6,7 @@ import textwrap
 from ruamel.yaml import YAML
 
 from streambayes.config import Config
+from streambayes.engine.feed import OUR_FAULT
 from streambayes.message import Message
 from tests.support.commands import strict_json
 
@@ -31,6 +32,7 @@ def message(payload, topic="t", at=0.0, retained=False):
 def feed(engine, *messages):
     """The records and the reasons for rejections. A bare payload goes to the topic `t`."""
     batch = engine.process([m if isinstance(m, Message) else message(m) for m in messages], True)
+    assert not [bad for bad in batch.rejections if OUR_FAULT in bad.reason]
     return list(map(strict_json, batch.encoded_records())), [r.reason for r in batch.rejections]
 
 

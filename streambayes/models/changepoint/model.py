@@ -57,6 +57,9 @@ class _ByRun(Distribution):
     def sf(self, x: Array) -> Array:
         return self._fold(self.flat.sf(np.broadcast_to(x, self.shape).ravel()))
 
+    def between(self, low: float, high: float) -> Array:
+        return self._fold(self.flat.between(low, high))
+
     def quantile(self, q: float) -> Array:
         return self._fold(self.flat.quantile(q))
 
@@ -86,6 +89,8 @@ class ChangePoint(Model):
     def _consistent(self) -> Self:
         if self.model.type in _NOT_REGIMES or self.model.uses_time():
             raise problem_at("needs a model whose parameters stay put within a regime", "model")
+        if "change" in getattr(self.model, "hypotheses", ()):
+            raise problem_at("p_change is taken: rename this", "model", "hypotheses", "change")
         if self.max_runs < self.recent + 2:
             reason = f"must be at least {self.recent + 2}, to hold the recent runs and two older"
             raise problem_at(reason, "max_runs")
@@ -223,6 +228,9 @@ class ChangePoint(Model):
             "regime_start": format_times(defined(leaders[:, LENGTH] > 0, leaders[:, BEGAN])),
             **self._regime().summarise(self._regimes(states, leaders)),
         }
+        if not (self._has_prior or self._learns_scale):  # a blind test is not a negative one
+            blind = (states[:, runs.JUDGED] == 0) & (states[:, runs.EVENTS] > 1)
+            columns["p_change"] = defined(~blind, columns["p_change"])
         if self._learns_scale:
             columns["tail_p"] = two_sided(*self.last_tails(states))
         elif "tail_p" in columns:

@@ -11,10 +11,13 @@ import numpy as np
 
 from streambayes.models.compiled.kernel import Floats, Gap, advance, implements, jitable, update
 
-HEAD = ("events", "faded_events", "now", "last_leader")
-EVENTS, FADED_EVENTS, NOW, LAST_LEADER = range(len(HEAD))
+HEAD = ("events", "faded_events", "now", "last_leader", "usual_log_p", "judged_in_a_row")
+EVENTS, FADED_EVENTS, NOW, LAST_LEADER, USUAL_LOG_P, JUDGED = range(len(HEAD))
 RUN_HEADER = ("probability", "length", "began")
 PROBABILITY, LENGTH, BEGAN, REGIME = range(len(RUN_HEADER) + 1)
+
+_BODY = 3.0  # nats below the usual, beyond which the stand-in's tail is made heavy
+_USUAL_MEMORY = 50
 
 
 class Table(NamedTuple):
@@ -103,7 +106,19 @@ def _borrowed_log_p(params: Runs, state: Floats, leader: int, x: Floats) -> floa
     vague = state[leader + REGIME : leader + params.table.width].copy()
     events = min(state[leader + LENGTH], state[FADED_EVENTS]) - 1
     advance(params.model, vague, Gap(min(1.0, params.borrowed_events / events), 0.0, math.nan))
-    return update(params.model, vague, x)
+    log_p = update(params.model, vague, x)
+    if not log_p > -math.inf:
+        state[JUDGED] = 0.0
+        return log_p
+    # A new regime may lie anywhere. With a thin tail, a run that began one event early would
+    # explain a large jump better than the run that begins with it.
+    usual: float = state[USUAL_LOG_P]
+    excess = usual - log_p - _BODY
+    if state[JUDGED] and excess > 0:
+        log_p = usual - _BODY - math.log1p(excess)
+    state[JUDGED] += 1
+    state[USUAL_LOG_P] += (log_p - usual) / min(state[JUDGED], _USUAL_MEMORY)
+    return log_p
 
 
 @implements(update, Runs)

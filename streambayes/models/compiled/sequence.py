@@ -102,15 +102,15 @@ def apply_events(
     arrivals: Floats,
     verdicts: NDArray[np.uint8],
     trace: Floats,
-) -> int:
-    """Apply events in order, and return how many were refused.
+) -> tuple[int, int]:
+    """Apply events in order. Return how many were refused, and how many stamps were set aside.
 
     `trace` receives the leading columns of the row after each event, as many as it has.
     """
     width = len(unrolled_width) or table.shape[1]
     params, table, values, trace = borrowed((params, table, values, trace))
     before = np.empty(width)
-    refused = 0
+    refused = distrusted = 0
     for event in range(len(rows)):
         row = table[rows[event]]
         _copy(pointer(row, 0), pointer(before, 0), width)
@@ -131,6 +131,7 @@ def apply_events(
             continue
 
         row[N] += 1
+        distrusted += row[TIME] != stamps[event] and not math.isnan(row[TIME])
         row[SURPRISE] = 0.0 - log_p
         if math.isnan(row[LOG_EVIDENCE]):
             row[LOG_EVIDENCE] = log_p
@@ -138,4 +139,4 @@ def apply_events(
             row[LOG_EVIDENCE] += log_p
         if trace.shape[1]:
             _copy(pointer(row, 0), pointer(trace[event], 0), trace.shape[1])
-    return refused
+    return refused, distrusted

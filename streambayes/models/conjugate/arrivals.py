@@ -4,12 +4,10 @@ The state is the Gamma rate's, with exposure in units of `per`, and then the sil
 """
 
 import math
-from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from streambayes.errors import Rejected
 from streambayes.models.base import Columns, Truth
 from streambayes.models.compiled.densities import log_gamma_ratio
 from streambayes.models.compiled.kernel import Floats, Gap, advance, implements, update
@@ -25,7 +23,7 @@ from streambayes.models.conjugate.poisson import Poisson
 from streambayes.models.distributions.continuous import Array, Lomax, defined
 from streambayes.models.distributions.counts import GammaPoisson
 from streambayes.settings import Duration
-from streambayes.values import COUNT, LARGEST_COUNT, TRUTH, Number, ValueKind
+from streambayes.values import COUNT, NumberOrTruth, ValueKind
 
 LAST_WAIT, SILENCE, RATE_BEFORE_SILENCE = range(LAST_RATE + 1, LAST_RATE + 4)
 
@@ -61,25 +59,6 @@ def _arrive(params: ArrivalParams, state: Floats, x: Floats) -> float:
     return quiet + log_gamma_ratio(shape, count) - count * math.log(rate + wait)
 
 
-@dataclass(frozen=True)
-class Occurrences(Number):
-    """How many arrivals a message reports: a count, or a truth value for one or none."""
-
-    low: float = 0
-    high: float = LARGEST_COUNT
-    whole: bool = True
-    _array_kinds = "fiub"
-
-    def parse(self, raw: Any) -> float | None:
-        try:
-            return COUNT.parse(raw)
-        except Rejected as not_a_count:
-            try:
-                return TRUTH.parse(raw)
-            except Rejected:
-                raise not_a_count from None
-
-
 class Arrivals(Poisson):
     """How often something happens in a unit of time.
 
@@ -95,7 +74,7 @@ class Arrivals(Poisson):
     counts_messages: ClassVar[bool] = True
 
     def value_kind(self) -> ValueKind:
-        return Occurrences()
+        return NumberOrTruth(COUNT.noun, COUNT.low, COUNT.high, COUNT.whole)
 
     def slots(self) -> list[str]:
         return [*super().slots(), "last_wait", "silence", "rate_before_silence"]

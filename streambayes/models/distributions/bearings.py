@@ -95,6 +95,11 @@ class Arc(Distribution):
     def sf(self, x: Array) -> Array:
         return 1 - self.cdf(x)
 
+    def between(self, low: float, high: float) -> Array:
+        """The arc from `low` upward to `high`, through 0 if need be."""
+        span = high - low if high > low else (high - low) % self.turn
+        return np.clip(self._unwound_cdf(low + span) - self._unwound_cdf(low), 0, 1)
+
     def tails(self, x: Array) -> tuple[Array, Array]:
         """To either side of x, as far as the point opposite the centre."""
         offset = self._offset(x)[1]

@@ -16,6 +16,10 @@ Array = Any
 """A float or an array of them; NumPy's own annotations cannot follow `scipy.special`."""
 
 
+class Unanswerable(ValueError):
+    """A model was asked something that makes no sense for it."""
+
+
 def defined(condition: Array, value: Array) -> Array:
     """`value` where the condition holds, else NaN."""
     return np.where(condition, value, np.nan)
@@ -68,6 +72,15 @@ class Distribution(ABC):
     def below(self, x: Array) -> Array:
         """P(X < x)."""
         return self.cdf(np.ceil(x) - 1 if self.discrete else x)
+
+    def between(self, low: float, high: float) -> Array:
+        """P(low < X < high)."""
+        if low >= high:
+            raise Unanswerable("nothing is both above the larger bound and below the smaller")
+        # Subtract within the nearer tail, where both terms are small.
+        over, under = self.sf(low), self.below(high)
+        at_least_high = self.sf(np.ceil(high) - 1 if self.discrete else high)
+        return np.maximum(np.where(over < under, over - at_least_high, under - self.cdf(low)), 0)
 
     def tails(self, x: Array) -> tuple[Array, Array]:
         """P(X <= x) and P(X >= x)."""

@@ -51,6 +51,9 @@ class Mixture(Distribution):
     def sf(self, x: Array) -> Array:
         return np.minimum(weigh(self.weights, self._each(lambda part: part.sf(x))), 1)
 
+    def between(self, low: float, high: float) -> Array:
+        return weigh(self.weights, self._each(lambda part: part.between(low, high)))
+
     def quantile(self, q: float) -> Array:
         own = self._each(lambda part: part.quantile(q))
         # Components too light to move the answer's last digit need not widen the search.

@@ -30,7 +30,7 @@ from streambayes.models.distributions.continuous import (
 )
 from streambayes.models.regression.squares import LAST_DOF, LAST_Z, MEANS, Design, factor_at, solve
 from streambayes.settings import Label, OneOrMore, Positive, Real, Settings, problem_at
-from streambayes.values import ValueKind, Vector
+from streambayes.values import NumberOrTruth, ValueKind, Vector
 
 
 class CoefficientPrior(Settings):
@@ -116,7 +116,7 @@ class Regression(Model):
         return list(self.features)
 
     def value_kind(self) -> ValueKind:
-        return Vector(1 + len(self.features))
+        return Vector(1 + len(self.features), NumberOrTruth())
 
     def slots(self) -> list[str]:
         columns = [*map(str, range(len(self.features))), "value"]

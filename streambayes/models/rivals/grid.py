@@ -68,13 +68,16 @@ def _misfit(seen: float, expected: float) -> float:
 
 
 @jitable
-def _fit(family: int, known: float, at: float, weight: float, total: float, rest: float) -> float:
+def _fit(params: GridParams, at: float, weight: float, total: float, rest: float) -> float:
     """The data's log likelihood at a point, less its peak so that large sums keep their digits."""
+    family = params.family
     if family <= BINOMIAL:  # the successes are `total` and the failures `rest`
         return -_misfit(total, (total + rest) * at) - _misfit(rest, (total + rest) * (1 - at))
     if family == MEAN:
-        z = ((total - at) + rest) / known
-        return -0.5 * weight * z * z
+        # The peak within the grid: a mean far outside it would swamp the points' differences.
+        peak = min(max(total, params.points[0]), params.points[-1])
+        beyond = (total - peak) + rest
+        return float(-0.5 * weight * (peak - at) * (peak - at + 2 * beyond) / params.known**2)
     if family == POISSON:
         return -_misfit(total, max(weight * at, 1e-150))
     rate: float = at if family == EXPONENTIAL else 1 / (at * at)
@@ -100,11 +103,11 @@ def _log_likelihood(family: int, known: float, at: float, x: Floats) -> float:
 @jitable
 def _normalise(params: GridParams, sums: Floats) -> tuple[int, float, float]:
     """The likeliest point, its log weight, and the total weight relative to it."""
-    family, known, points, log_prior = params
+    points, log_prior = params.points, params.log_prior
     weight, total, rest = sums[WEIGHT], sums[TOTAL], sums[REST]
     best, top, mass = 0, -math.inf, 0.0
     for i in range(len(points)):
-        own = log_prior[i] + _fit(family, known, points[i], weight, total, rest)
+        own = log_prior[i] + _fit(params, points[i], weight, total, rest)
         if own > top:
             best, top, mass = i, own, 1 + (mass * math.exp(top - own) if own < top + 40 else 0.0)
         elif own > top - 40:
@@ -142,16 +145,16 @@ def _add_observation(params: GridParams, state: Floats, x: Floats) -> float:
         return -math.inf
     # p(x) = likelihood * prior / posterior at any point; the likeliest keeps all three tame.
     at: float = params.points[best]
-    fit = _fit(family, known, at, state[BEFORE], state[BEFORE + TOTAL], state[BEFORE + REST])
+    fit = _fit(params, at, state[BEFORE], state[BEFORE + TOTAL], state[BEFORE + REST])
     before: float = params.log_prior[best] + fit - top
     return _log_likelihood(family, known, at, x) + before + math.log(mass_after / mass)
 
 
 def fill_fits(params: GridParams, sums: Floats, fits: Floats) -> None:
-    family, known, points, _ = params
+    points = params.points
     for row in range(len(sums)):
         for i in range(len(points)):
-            fits[row, i] = _fit(family, known, points[i], sums[row, 0], sums[row, 1], sums[row, 2])
+            fits[row, i] = _fit(params, points[i], sums[row, 0], sums[row, 1], sums[row, 2])
 
 
 @dataclass

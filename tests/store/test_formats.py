@@ -1,0 +1,48 @@
+"""Stores and exports of every format still open, whole. The fixtures are never written again."""
+
+import shutil
+
+import pytest
+
+from streambayes.config import load_config
+from streambayes.replay.compare import Comparison
+from streambayes.replay.saved import read_records
+from streambayes.store.beliefs import StoredBeliefs
+from streambayes.store.database import FORMAT_VERSION, Database
+from streambayes.store.delivery import StoredDelivery
+from tests.support.commands import cli
+from tests.support.engines import feed, message
+from tests.support.places import ROOT
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def folder(request, tmp_path):
+    return shutil.copytree(ROOT / f"tests/fixtures/format-{request.param}", tmp_path / "fixture")
+
+
+@pytest.mark.parametrize("through_export", [False, True])
+def test_every_belief_and_its_input_memory_is_whole(folder, through_export):
+    config = load_config(folder / "config.yaml")
+    if through_export:
+        config.store.unlink()
+        cli("import", folder / "config.yaml", folder / "export.jsonl")
+    engine = config.engine()
+    with Database(config.store, exclusive=True) as database, database.transaction():
+        StoredBeliefs(database).restore(engine)
+    comparison = Comparison(read_records(folder / "records.jsonl"), 1e-9, 1e-12, partial=True)
+    for each in engine.feeds.values():
+        comparison.add(each.fleet.records(each.fleet.active_keys()).dicts())
+    assert comparison.finish() == ""
+
+    repeats = message("on", "door"), message({"v": 103, "id": 2}, "meter")
+    [record], _ = feed(engine, *repeats, message({"v": 110, "id": 3}, "meter"))
+    assert (record["belief"], record["n"], record["ml"]) == ("meter", 2, 5)
+
+
+def test_the_session_journal_and_outbox_are_whole(folder):
+    with Database(folder / "beliefs.db") as database, database.transaction():
+        delivery = StoredDelivery(database)
+        assert "door" in delivery.open_session(None).filters
+        assert len(delivery.load_journal()) == 1
+        [(_, [(topic, _)])] = delivery.outbox(known=())
+    assert topic == "streambayes/door/posterior"
