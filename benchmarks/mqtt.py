@@ -5,6 +5,7 @@ python -m benchmarks.mqtt [--stock-broker] [--protocol 3.1.1]
 
 import argparse
 import contextlib
+import itertools
 import json
 import random
 import statistics
@@ -49,6 +50,10 @@ def read_packet(reader):
     return reader.read(length | digit << shift)
 
 
+def count_in(record):
+    return json.loads(record[record.index(b'{"belief"') :])["n"]
+
+
 def rate(port, count):
     """Events a second, from the first publish until the last event's record arrives."""
     messages = [*inspections(count - 1), LAST]
@@ -58,6 +63,18 @@ def rate(port, count):
         flood(port, messages)
         read_packet(reader)
         return count / (time.perf_counter() - began)
+
+
+def longest_pause(port, count):
+    """Seconds between two records of a key that keeps changing, at worst, during a flood."""
+    connection, reader = subscriber(port, b"streambayes/defects/line0/posterior")
+    messages, times = list(inspections(count)), []
+    total = sum(topic == b"plant/line0/inspection" for topic, _ in messages)
+    with connection:
+        threading.Thread(target=flood, args=(port, messages)).start()
+        while not times or count_in(read_packet(reader)) < total:
+            times.append(time.perf_counter())
+    return max(later - earlier for earlier, later in itertools.pairwise(times))
 
 
 def broker_limit(port, count):
@@ -100,7 +117,7 @@ def latencies(port, per_second, seconds):
         while len(delays) < len(messages):
             record, now = read_packet(reader), time.perf_counter()
             key = record[2:].split(b"/")[2]
-            count = json.loads(record[record.index(b'{"belief"') :])["n"]
+            count = count_in(record)
             delays += [1000 * (now - then) for then in sent[key][answered[key] : count]]
             answered[key] = count
     return delays
@@ -173,6 +190,8 @@ def main():
         median = statistics.median(measure() for _ in range(options.repeats))
         baseline = baseline or median
         print(f"{name:28}{median:9,.0f} events/s {median / baseline:6.1f}x", flush=True)
+    with service(settings, "latest", options.protocol) as (port, _):
+        print(f"a key's longest wait for a record under load: {longest_pause(port, 200_000):.2f} s")
     for every in ("latest", "event"):
         with service(settings, every, options.protocol, 5000) as (port, _):
             cuts = statistics.quantiles(latencies(port, 500, 10), n=100)

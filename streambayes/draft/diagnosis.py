@@ -111,7 +111,7 @@ class _Causes:
         memory = Memory(tracks_changes=False)
         memory.load(feed.memory.entries)  # a copy, for Sparkplug's aliases
         for settings in feed.settings.all_inputs().values():
-            reader = Reader(settings, feed.settings.model.feature_paths(), None, memory)
+            reader = Reader(settings, feed.settings.model.feature_paths(), memory)
             for message in messages:
                 if reader.topic_key(message.topic) is not None:
                     self._inspect_message(reader, message)

@@ -91,8 +91,9 @@ class Feed:
                         return
                     found = [outcome]
                 else:
-                    items = source.reader.split(message)
-                    found = self._take_each(source, items, key, message.arrival, index, batch)
+                    found = self._take_each(source, message, key, index, batch)
+                    if found.count(APPLIED) == len(found):
+                        return
             except Rejected as error:
                 found = [error]
             except Exception as error:
@@ -110,14 +111,15 @@ class Feed:
                 self.tally[each] += 1
 
     def _take_each(
-        self, source: Source, items: Any, key: str, arrival: float, index: int, batch: Batch
+        self, source: Source, message: Message, key: str, index: int, batch: Batch
     ) -> Outcomes:
         outcomes: Outcomes = []
-        for item in items:
+        assert source.reader.split is not None
+        for item in source.reader.split(message):
             try:
                 if type(item) is Rejected:
                     raise item
-                outcomes.append(self._take(source, item, key, arrival, index, batch))
+                outcomes.append(self._take(source, item, key, message.arrival, index, batch))
             except Rejected as error:  # one bad reading does not spoil its neighbours
                 outcomes.append(error)
         return outcomes or [FILTERED]

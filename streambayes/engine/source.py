@@ -1,21 +1,25 @@
 """One input of one belief: from an item of a payload to a value that is news."""
 
 import math
+import re
 from collections.abc import Callable
 from datetime import tzinfo
 from typing import Any
 
 from streambayes.engine.batch import DUPLICATE, MISSING
+from streambayes.errors import Rejected
 from streambayes.inputs.conversion import Conversion
 from streambayes.inputs.memory import Memory
 from streambayes.inputs.reader import Reader
 from streambayes.inputs.repeats import Repeats, SeenIds
 from streambayes.inputs.settings import Input
 from streambayes.models.base import Model
-from streambayes.times import UNSET_BEFORE
-from streambayes.values import Vector
+from streambayes.times import UNSET_BEFORE, parse_time
+from streambayes.values import Vector, is_missing
 
 _DAY = 86_400.0
+# What clocks and date types hold before they are set, or for "never". No calendar has them all.
+_NO_TIME = re.compile(r"\s*(?:000[01]|9999)-|\s*\d{4}-00-00")
 
 
 class Source:
@@ -23,12 +27,12 @@ class Source:
         self, name: str, settings: Input, model: Model, zone: tzinfo | None, memory: Memory
     ) -> None:
         self._kind = model.value_kind()
-        self.reader = Reader(settings, model.feature_paths(), zone, memory, model.counts_messages)
+        self.reader = Reader(settings, model.feature_paths(), memory, model.counts_messages)
         self.repeats = Repeats(name, settings, memory)
         self.remembers = bool(self.repeats.compares or settings.counter or settings.id)
         self._conversion = conversion = Conversion(settings, self._kind)
         self._counts, self._timed_counts = settings.counter, model.counts_messages
-        self._last_stamp = math.nan
+        self._zone, self._last_stamp = zone, math.nan
 
         self.value: Callable[[Any], Any] = self._value
         """An item's parsed value, or a counter's totals; None if it is missing."""
@@ -55,7 +59,12 @@ class Source:
 
     def stamp(self, raw: Any, arrival: float) -> float:
         """The event's own time, or NaN if the device gave none."""
-        stamp = self.reader.stamp(raw, arrival if arrival == arrival else self._last_stamp)
+        try:
+            stamp = parse_time(raw, self._zone, arrival if arrival == arrival else self._last_stamp)
+        except Rejected:
+            if is_missing(raw) or _NO_TIME.match(str(raw)):
+                return math.nan
+            raise
         if stamp >= UNSET_BEFORE:
             self._last_stamp = stamp
         return stamp

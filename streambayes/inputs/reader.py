@@ -1,10 +1,8 @@
 """Finding readings in a message. Nothing here depends on earlier readings."""
 
 import json
-import math
 import re
 from collections.abc import Callable, Sequence
-from datetime import tzinfo
 from typing import Any
 
 from streambayes.errors import Rejected, brief
@@ -16,13 +14,10 @@ from streambayes.inputs.payloads import decode_bare, decode_json, decode_presenc
 from streambayes.inputs.settings import Input, Scalar
 from streambayes.inputs.topics import TopicPattern
 from streambayes.message import Message
-from streambayes.times import parse_time
 from streambayes.values import as_text, is_missing
 
 _TRUTHS = ("true", "false")
 _JSON_SCALAR = re.compile(r"true|false|-?(?:0|[1-9]\d{0,99})(?:\.\d+)?", re.ASCII)
-# What clocks and date types hold before they are set, or for "never". No calendar has them all.
-_NO_TIME = re.compile(r"\s*(?:000[01]|9999)-|\s*\d{4}-00-00")
 
 
 def _spellings(values: Sequence[Scalar]) -> frozenset[object]:
@@ -44,12 +39,10 @@ class Reader:
         self,
         settings: Input,
         features: Sequence[str],
-        zone: tzinfo | None,
         memory: Memory,
         counts_messages: bool = False,
     ) -> None:
         self.settings = settings
-        self._zone = zone
         self._root: Any = None
         self._excluded = [TopicPattern(text) for text in settings.exclude]
         self.where = [(self.getter(p), _spellings(values)) for p, values in settings.where.items()]
@@ -133,12 +126,3 @@ class Reader:
                 return None
             parts.append(encode_part(text))
         return "/".join(parts)
-
-    def stamp(self, raw: Any, near: float) -> float:
-        """The event's own time, or NaN if the device gave none."""
-        try:
-            return parse_time(raw, self._zone, near)
-        except Rejected:
-            if is_missing(raw) or _NO_TIME.match(str(raw)):
-                return math.nan
-            raise

@@ -7,7 +7,9 @@ from streambayes.values import NUMBER
 
 _RELATIVE_BELOW = 2**28  # smaller times count from now
 _VERSIONS = (10, 26, *range(10))  # 26 only adds units (RFC 9100)
-_BASE_FIELDS = frozenset({"bn", "bt", "bu", "bv", "bs", "bver"})
+_ABSENT = object()
+_NO_BASE = {"bn": None, "bt": None, "bu": None, "bv": None, "bs": None, "bver": 10}
+_BASE_FIELDS = frozenset(_NO_BASE)
 _OTHER_VALUES = frozenset({"vb", "vs", "vd"})
 _READING_FIELDS = _OTHER_VALUES | {"n", "v", "s"}
 
@@ -27,7 +29,7 @@ def readings(pack: Any, arrival: float) -> list[dict[str, Any] | Rejected | None
         return [None]
     if type(pack) is not list:
         raise _not_a_pack(pack)
-    base: dict[str, Any] = {}
+    base: dict[str, Any] = _NO_BASE.copy()
     resolved: list[dict[str, Any] | Rejected | None] = []
     for record in pack:
         if type(record) is not dict:
@@ -35,14 +37,14 @@ def readings(pack: Any, arrival: float) -> list[dict[str, Any] | Rejected | None
         for field in record:
             if field in _BASE_FIELDS:
                 base[field] = record[field]
-            elif field not in _READING_FIELDS and field.endswith("_"):
+            elif field[-1:] == "_":
                 raise Rejected(f"the SenML field {brief(field)} is mandatory and unknown")
         if not _READING_FIELDS.isdisjoint(record):  # or else it only sets base fields
             try:
                 resolved.append(_resolve(record, base, arrival))
             except Rejected as error:
                 resolved.append(error)
-    if base.get("bver", 10) not in _VERSIONS:
+    if base["bver"] not in _VERSIONS:
         raise Rejected(f"SenML version {brief(base['bver'])} is unknown")
     return resolved or [None]
 
@@ -53,22 +55,22 @@ def _not_a_pack(pack: Any) -> Rejected:
 
 def _resolve(record: dict[str, Any], base: dict[str, Any], arrival: float) -> dict[str, Any]:
     if _OTHER_VALUES.isdisjoint(record):
-        value = _add(base.get("bv"), record, "v")
+        value = _add(base["bv"], record.get("v", _ABSENT))
     else:
         value = record.get("vb", record.get("vs", record.get("vd")))
-    time = _add(base.get("bt"), record, "t") or 0.0
+    time = _add(base["bt"], record.get("t", _ABSENT)) or 0.0
     return {
-        "name": f"{base.get('bn') or ''}{record.get('n') or ''}",
+        "name": f"{base['bn'] or ''}{record.get('n') or ''}",
         "value": value,
-        "sum": _add(base.get("bs"), record, "s"),
-        "unit": record.get("u", base.get("bu")),
+        "sum": _add(base["bs"], record.get("s", _ABSENT)),
+        "unit": record.get("u", base["bu"]),
         "time": time + arrival if time < _RELATIVE_BELOW else time,
     }
 
 
-def _add(base: Any, record: dict[str, Any], field: str) -> float | None:
+def _add(base: Any, own: Any) -> Any:
     """A field plus its base. One that is left out is 0 beside the other; null is no reading."""
-    if field not in record:
+    if own is _ABSENT:
         return None if base is None else NUMBER.parse(base)
-    own = NUMBER.parse(record[field])
-    return own if own is None or base is None else own + (NUMBER.parse(base) or 0.0)
+    number = NUMBER.parse(own)
+    return number if number is None or base is None else number + (NUMBER.parse(base) or 0.0)
