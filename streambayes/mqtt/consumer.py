@@ -157,7 +157,9 @@ class Consumer:
         self._last_heard = time.monotonic()
         if len(self.inbox) >= QUEUE_MESSAGES or self._inbox_bytes >= QUEUE_BYTES:
             kept = [delivery for delivery in deliveries if delivery[1]]
-            self.dropped += len(deliveries) - len(kept)
+            before, self.dropped = self.dropped, self.dropped + len(deliveries) - len(kept)
+            if self.dropped.bit_length() > before.bit_length():  # at each doubling
+                log.warning("the queue is full; QoS 0 messages are dropped", dropped=self.dropped)
             deliveries = kept
         self.inbox += deliveries
         self._inbox_bytes += sum(map(_size, deliveries))
