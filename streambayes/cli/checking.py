@@ -23,7 +23,7 @@ def check(
         typer.Option("--log", metavar="LOG", help="Show what each belief reads from this log."),
     ] = None,
 ) -> None:
-    """Validate a config, and warn of settings that cannot do what they seem to."""
+    """Validate a config. Warn of settings that cannot do what they seem to."""
     from streambayes.config.advice import advise
     from streambayes.config.loader import ConfigFile
 

@@ -27,7 +27,7 @@ def init(
     output: OutputOption = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
 ) -> None:
-    """Draft a config from logs, or from a broker's traffic, which --topic can narrow."""
+    """Draft a config from logs or a broker. --topic narrows what it listens to."""
     if bool(logs) == (broker is not None):
         raise UsageError("give either logs, or --broker URL to listen to")
     _refuse_to_replace(output, force)
