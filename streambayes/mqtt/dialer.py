@@ -14,7 +14,7 @@ from streambayes.mqtt.endpoint import Endpoint
 
 log = structlog.get_logger()
 
-_FIRST_DELAY, _LONGEST_DELAY = 0.05, 10.0
+_FIRST_DELAY, _FLAPPING_DELAY, _LONGEST_DELAY = 0.05, 0.25, 5.0
 _STEADY_SECONDS = 2.0  # a connection that lasted this long resets the backoff
 _BAD_VERSION, _NO_RETAIN, _NO_QOS = 0x84, 0x9A, 0x9B
 _LOGIN_REFUSALS = {0x85, 0x86, 0x87, 0x8A, 0x8C}
@@ -35,8 +35,9 @@ class Dialer:
 
     async def connect(self) -> Connection:
         """Try until it works, with a growing pause between attempts."""
-        if time.monotonic() - self._connected_at > _STEADY_SECONDS:
-            self._delay = 0.0
+        # A broker that just let us in is likely to again, so a flaky link costs little.
+        steady = time.monotonic() - self._connected_at > _STEADY_SECONDS
+        self._delay = 0.0 if steady else min(self._delay, _FLAPPING_DELAY)
         reported = None
         while True:
             await asyncio.sleep(self._delay * random.uniform(0.5, 1))
