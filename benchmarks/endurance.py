@@ -80,7 +80,7 @@ def worst_difference(model: dict[str, Any], batch_size: int = BATCH) -> float:
     seasoned, fresh = (Belief(model, half_life=f"{batch_size // 100} events") for _ in range(2))
     for batch in range(BATCHES):
         times = now + YEAR * (batch == AFTER_GAP) + 60.0 * rng.integers(3, size=batch_size).cumsum()
-        now = times[-1]
+        now = times[-1] = times[-1] + 60  # a wait of 0 would leave a rate's tail_p undefined
         noise = rng.normal(size=(batch_size, 3)) * (batch not in STUCK)
         values = values_for(model["type"], OFFSET + noise @ [[1, 0, 0], [2, 1, 0], [-1, 0, 1]])
         seasoned.update_many(values, times=times)

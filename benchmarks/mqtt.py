@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import itertools
 import json
+import multiprocessing
 import random
 import statistics
 import struct
@@ -81,7 +82,7 @@ def broker_limit(port, count):
     """What the broker delivers to a subscriber that does nothing but ack."""
     messages = list(inspections(count))
     connection, _ = subscriber(port, b"plant/#", qos=1)
-    publisher = threading.Thread(target=flood, args=(port, messages))
+    publisher = multiprocessing.get_context("fork").Process(target=flood, args=(port, messages))
     began, waiting, data = time.perf_counter(), count, b""
     publisher.start()
     with connection:

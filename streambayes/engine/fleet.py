@@ -26,7 +26,7 @@ _REFUSALS = {
     sequence.IMPOSSIBLE: "the model gives this value probability 0",
     sequence.OVERFLOWED: "this value would overflow the state",
 }
-_SHORT_ROW = 12  # the models whose update costs less than the loop around it
+_SHORT_ROW = 16  # the models whose update costs less than the loop around it
 _MINUTE, _DAY = 60.0, 86_400.0
 
 

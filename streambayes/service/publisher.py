@@ -25,7 +25,7 @@ log = structlog.get_logger()
 
 QUIET_RATE, QUIET_BURST = 2000, 1000
 """Up to this many events a second, each gets its own record."""
-HOLD_SECONDS = 0.25
+HOLD_SECONDS = 0.2
 """Under load, how long a changed key waits for more changes."""
 _HELD_KEYS = 4000  # more than this could not be sent in the rest of the half second
 _CHUNK = 250  # records encoded at a time
@@ -116,6 +116,7 @@ class Publisher:
         if batch.traced and self._quiet.allows(batch.event_count()):
             self.send(self._messages(update.records() for update in batch.updates))
             return
+        self._quiet.charge(batch.event_count())
         if batch.updates and not self._held:
             self._held_since = time.monotonic()
         for update in batch.updates:

@@ -22,6 +22,10 @@ class Throttle:
         self._tokens -= count
         return True
 
+    def charge(self, count: int) -> None:
+        """Spend tokens on what happened anyway, so that a lasting load earns no burst."""
+        self._tokens = max(self.available() - count, 0)
+
     def take_refused(self) -> int:
         """How many were refused since the last call."""
         refused, self._refused = self._refused, 0
