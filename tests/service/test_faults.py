@@ -18,6 +18,5 @@ def test_a_backlog_longer_than_the_cycle_of_packet_ids(tmp_path):
 
 
 def test_without_the_journal_the_harness_shows_doubles(tmp_path):
-    # Acks that a stalled link swallows are the surest way to a redelivery.
     counted = count_through_faults(tmp_path, "cut", "5", 8, 80_000, command=WITHOUT_JOURNAL)
     assert counted > 80_000
