@@ -73,6 +73,9 @@ def _decode_untidy(payload: bytes) -> Any:
     except RecursionError:
         raise Rejected(_TOO_DEEP) from None
     except msgspec.DecodeError as error:
+        # Where the decoder itself gives up differs between Python versions.
+        if sum(map(text.count, "[{")) - sum(map(text.count, "]}")) > MAX_NESTING:
+            raise Rejected(_TOO_DEEP) from None
         raise Rejected(f"the payload {brief(text)} is not JSON ({error})") from None
 
 
