@@ -6,6 +6,7 @@ from scipy import stats
 
 from streambayes import Belief, Rejected
 from streambayes.models import Normal
+from tests.support.engines import drawn_values
 from tests.support.places import example_models
 
 
@@ -76,9 +77,7 @@ def test_scipy_distributions_and_samples_agree_with_the_record():
 @pytest.mark.parametrize("name", example_models())
 def test_every_model_gives_samples_that_it_accepts(name):
     belief, rng = Belief(example_models()[name]), np.random.default_rng(0)
-    source = belief.model.proper()
-    draws = source.observe(source.draw(source.empty_state(), rng), rng, 30).tolist()
-    belief.update_many(list(map(source.value_kind().show, draws)), times=1e9 + 60 * np.arange(30))
+    belief.update_many(drawn_values(belief.model, 30, rng), times=1e9 + 60 * np.arange(30))
     assert len(belief.sample(3, seed=0)) == 3
     assert len(belief.predictive().rvs(size=3, random_state=0)) == 3
     if belief.model.type != "auto":  # it has predictions, and no one parameter

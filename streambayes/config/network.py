@@ -106,9 +106,8 @@ class BrokerSettings(Settings):
         return self
 
     def with_url(self, url: str) -> Self:
-        given = {name: getattr(self, name) for name in self.model_fields_set - {"listen"}}
         try:
-            return self.model_copy(update=given | {"url": _valid_url(SecretStr(url))})
+            return self.model_copy(update={"url": _valid_url(SecretStr(url))})
         except ValueError as error:
             raise ConfigError(f"--broker: {error}") from None
 

@@ -1,6 +1,6 @@
 """Which of a belief's keys is best: the probability of each, and Thompson's choice."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import model_validator
@@ -25,11 +25,10 @@ class Compare(Settings):
     def _from_word(cls, settings: Any) -> Any:
         return {"best": settings} if isinstance(settings, str) else settings
 
-    def suited_to(self, model: Model) -> Self:
+    def check(self, model: Model) -> None:
         """Raises Unanswerable if the model has no such parameter."""
         with np.errstate(all="ignore"):
             model.parameter(model.empty_state()[None], self.of)
-        return self
 
     def chances(self, model: Model, states: Floats) -> Floats:
         """P(best) of each state. NaN marks a posterior that the data has not defined yet."""

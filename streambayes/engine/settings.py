@@ -28,7 +28,7 @@ class BeliefSettings(FleetSettings):
             raise problem_at(reason, "tick")
         if self.compare is not None:
             try:
-                self.compare.suited_to(self.model)
+                self.compare.check(self.model)
             except Unanswerable as error:
                 raise problem_at(str(error), "compare") from None
             if "max_keys" in self.model_fields_set and self.max_keys > MAX_COMPARED:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from streambayes import Belief
 from streambayes.testing import assert_same_records
-from tests.support.engines import NOON, config_of, engine_for, feed, laid_out, message
+from tests.support.engines import NOON, config_of, drawn_values, engine_for, feed, laid_out, message
 from tests.support.places import example_models
 
 EXAMPLES = example_models()
@@ -26,17 +26,11 @@ documents = st.recursive(
 payloads = st.binary(max_size=30) | documents.map(lambda document: json.dumps(document).encode())
 
 
-def good_payloads(model, count):
-    source, rng = model.proper(), np.random.default_rng(0)
-    draws = source.observe(source.draw(source.empty_state(), rng), rng, count)
-    return [model.value_kind().show(draw) for draw in draws.tolist()]
-
-
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_hostile_input_never_crashes_and_a_refused_message_leaves_no_mark(name):
     engine = engine_for(EXAMPLES[name], topic="t/{key}", value="v")
     model = engine.feeds["b"].fleet.model
-    good, keys = good_payloads(model, 4), iter(range(10**6))
+    good, keys = drawn_values(model, 4, np.random.default_rng(0)), iter(range(10**6))
     width = model.value_kind().width
 
     @settings(max_examples=15)

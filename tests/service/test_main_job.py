@@ -15,7 +15,7 @@ from streambayes.mqtt.embedded import free_port
 from streambayes.testing import assert_same_records
 from tests.support.clients import Client, retained
 from tests.support.commands import cli, records_of
-from tests.support.engines import laid_out
+from tests.support.engines import drawn_values, laid_out
 from tests.support.flood import connect, flood, packet, text
 from tests.support.mosquitto import is_listening, wait_until
 from tests.support.places import ROOT, SHARED, example_models, needs_shared
@@ -70,9 +70,7 @@ def test_live_with_a_restart_equals_replay_and_the_library(broker, client, serve
     beliefs, expected, messages = {}, {}, []
     for name, model in models.items():
         library = Belief(model, half_life="10m", name=name)
-        source, kind = library.model.proper(), library.model.value_kind()
-        draws = source.observe(source.draw(source.empty_state(), rng), rng, events)
-        values = [kind.show(draw) for draw in draws.tolist()]
+        values = drawn_values(library.model, events, rng)
         expected[name] = library.trace(values, keys, times)
         beliefs[name] = {
             "input": {"topic": f"in/{name}/{{key}}", "value": "v", "time": "t"},

@@ -44,3 +44,10 @@ def laid_out(model, value):
         value if isinstance(value, list) and len(value) > len(paths) else [value] * (len(paths) + 1)
     )
     return dict(zip(["v", *paths], parts, strict=False))
+
+
+def drawn_values(model, count, rng):
+    """Values in the form that devices send, from parameters drawn from the prior."""
+    source = model.proper()
+    draws = source.observe(source.draw(source.empty_state(), rng), rng, count)
+    return [model.value_kind().show(draw) for draw in draws.tolist()]

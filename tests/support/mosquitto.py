@@ -61,9 +61,6 @@ class Mosquitto:
             self.process.terminate()
             self.process.wait(60)
 
-    def forget_everything(self):
-        (self.folder / "mosquitto.db").unlink(missing_ok=True)
-
     def log(self):
         return (self.folder / "log").read_text()
 
