@@ -124,7 +124,9 @@ class Connection:
         try:
             connack = self._request(0)
             self.resume()
-            flags, reason, stated = await asyncio.wait_for(connack, _CONNACK_SECONDS)
+            # Not wait_for: on Python 3.11 it loses a cancellation that meets the answer.
+            async with asyncio.timeout(_CONNACK_SECONDS):
+                flags, reason, stated = await connack
             if reason.is_failure:
                 raise Refused(reason)
         except ConnectionLost as lost:
